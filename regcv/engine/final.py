@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from regcv.arrays import Floats
-from regcv.engine.block import Effects
+from regcv.engine.effects import Effects
 from regcv.engine.loop import on_all_rows
 from regcv.engine.refit import own_loss
 from regcv.engine.sample import Sample

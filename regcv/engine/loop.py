@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from regcv.arrays import Floats, Ints
-from regcv.engine.block import Effects
+from regcv.engine.effects import Effects
 from regcv.engine.leverage import Deletions
 from regcv.engine.outcome import Outcome, scored_by_row
 from regcv.engine.refit import by_moments, by_rows, held_out_errors, path_length
