@@ -7,6 +7,7 @@ copied a single time, straight into the matrix.
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from regcv.design.frames import Table
 from regcv.design.naming import counted, some
 from regcv.design.values import Levels, Value, is_missing, take
 from regcv.errors import RegcvError
-from regcv.runtime import parallel
+from regcv.runtime import parallel, single_threaded_blas
 
 Interpreter = Callable[[str, Any], Value]
 
@@ -38,8 +39,8 @@ class Complete:
 
     def __getitem__(self, code: str) -> Value:
         if code in self.plain:
-            numbers: Floats = take(self.table.numbers([self.plain[code]]), self.rows)
-            return numbers
+            numbers: Floats = take(self.table.numbers(self.plain[code]), self.rows)
+            return numbers[:, None]
         return self.values[code]
 
 
@@ -135,19 +136,17 @@ def spread(work: Callable[[Any], Any], items: list[Any], cells: int) -> list[Any
 def _scan(sample: Evaluation, columns: Mapping[str, Hashable]) -> None:
     table, codes, positions = sample.table, list(sample.plain), list(sample.plain.values())
 
-    def suspects(tile: slice) -> list[tuple[str, Mask, Mask]]:
-        numbers = table.numbers(positions[tile])
-        # A column with a finite sum holds no NaN and no infinity.
-        found = np.flatnonzero(~np.isfinite(np.einsum("ij->j", numbers)))
-        return [
-            (codes[tile.start + j], np.isnan(numbers[:, j]), np.isinf(numbers[:, j])) for j in found
-        ]
+    def suspects(tile: slice) -> list[str]:
+        # A column with a finite sum of squares holds no NaN and no infinity.
+        squares = [np.vdot(x, x) for x in map(table.numbers, positions[tile])]
+        return [codes[tile.start + j] for j in np.flatnonzero(~np.isfinite(squares))]
 
-    for found in spread(suspects, list(table.tiles(positions)), len(table) * len(codes)):
-        for code, missing, infinite in found:
-            sample.exclude(columns[code], missing)
-            if infinite.any():
-                sample.infinite[code] = infinite
+    with single_threaded_blas():
+        found = spread(suspects, list(table.tiles(len(codes))), len(table) * len(codes))
+    for code in chain.from_iterable(found):
+        numbers = table.numbers(sample.plain[code])
+        sample.exclude(columns[code], np.isnan(numbers))
+        _note_infinite(sample, code, numbers)
 
 
 def _note_infinite(sample: Evaluation, code: str, value: Any) -> None:

@@ -1,6 +1,6 @@
-"""Reading the user's data: by position, without changing it, and plain numbers in bulk."""
+"""Reading the user's data: by position, without changing it, and plain numbers without a copy."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, NoReturn
 
 import numpy as np
@@ -10,7 +10,7 @@ from regcv.arrays import Floats
 from regcv.design.naming import no_such_column
 from regcv.errors import RegcvError
 
-_TILE = 1 << 20  # most cells read at once, which bounds the temporary of a conversion
+_TILE = 1 << 20  # cells that one task reads
 
 
 def is_partitioned(data: Any) -> bool:
@@ -89,7 +89,9 @@ class Table:
     def __getitem__(self, name: Hashable) -> Any:
         if name in self.vectors:
             return self.vectors[name]
-        return self._columns(self.position(name))
+        # iloc[:, j] would first copy the header of every column, as part of taking all rows.
+        indexer: Any = self.frame.iloc
+        return indexer(axis=1)[self.position(name)]
 
     def position(self, name: Hashable) -> int:
         if name in self._repeated:
@@ -104,22 +106,13 @@ class Table:
         position = self.position
         return {code: i for code, name in columns.items() if kinds[i := position(name)] in "fiu"}
 
-    def tiles(self, positions: Sequence[int]) -> Iterator[slice]:
-        """Cut `positions` into stretches that are cheap to read at once."""
-        cells = len(self) * len(positions)
-        width = max(1, min(_TILE, max(_TILE >> 3, cells >> 4)) // max(len(self), 1))
-        for start in range(0, len(positions), width):
-            yield slice(start, min(start + width, len(positions)))
+    def tiles(self, count: int) -> Iterator[slice]:
+        """Cut `count` columns into stretches, each worth a task."""
+        width = max(1, _TILE // max(len(self), 1))
+        return (slice(start, start + width) for start in range(0, count, width))
 
-    def numbers(self, positions: Sequence[int]) -> Floats:
-        """Numeric columns as (n, len(positions)): a view, where pandas has them side by side."""
-        first, last = positions[0], positions[-1]
-        adjacent = list(positions) == list(range(first, last + 1))
-        part = self._columns(slice(first, last + 1) if adjacent else list(positions))
-        numbers: Floats = part.to_numpy(dtype=float)
-        return numbers
-
-    def _columns(self, positions: int | slice | list[int]) -> Any:
-        # iloc[:, j] would first copy the header of every column, as part of taking all rows.
-        indexer: Any = self.frame.iloc
-        return indexer(axis=1)[positions]
+    def numbers(self, position: int) -> Floats:
+        """A numeric column: a view, if it holds float64."""
+        # Every public way costs 10 to 20 µs a column in a frame from read_csv. This costs 1.
+        frame: Any = self.frame
+        return np.asarray(frame._get_column_array(position), float)

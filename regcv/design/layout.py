@@ -116,13 +116,15 @@ def _plan(terms: Iterable[Term], levels: Mapping[str, Levels], widths: dict[str,
 
     Only terms with the same numeric factors can repeat each other, so those are coded together.
     """
-    categorical, wide = frozenset(levels), frozenset(widths)
-    buckets: dict[frozenset[str], list[Term]] = {frozenset(): []}
+    special = levels.keys() | widths.keys()
+    buckets: dict[Term, list[Term]] = {(): []}
     for term in terms:
-        buckets.setdefault(frozenset(term) - categorical, []).append(term)
+        alone = len(term) == 1 and term[0] not in levels
+        numeric = term if alone else tuple(sorted(code for code in term if code not in levels))
+        buckets.setdefault(numeric, []).append(term)
     plan: _Plan = {}
     for numeric, bucket in buckets.items():
-        if len(bucket) == 1 and len(bucket[0]) == len(numeric) and not numeric & wide:
+        if len(bucket) == 1 and special.isdisjoint(bucket[0]):
             plan[bucket[0]] = _ONE_COLUMN
             continue
         spanned: set[Any] = set()
@@ -132,7 +134,7 @@ def _plan(terms: Iterable[Term], levels: Mapping[str, Levels], widths: dict[str,
                     f"{term_name(term)} crosses {len(term) - len(numeric)} categorical factors, "
                     f"past the limit of {MAX_CROSSED}. Join them into one column."
                 )
-            plan[term] = pick_contrasts_for_term(patsy.Term(term), numeric, spanned)
+            plan[term] = pick_contrasts_for_term(patsy.Term(term), set(numeric), spanned)
     return plan
 
 

@@ -51,13 +51,11 @@ def assemble(
         at += width
 
     def copy(tile: slice) -> None:
-        numbers = table.numbers(positions[tile]).T
-        if block.rows is not None:
-            numbers = numbers.take(block.rows, axis=1)
-        first, last = targets[tile.start], targets[tile.stop - 1]
-        out[slice(first, last + 1) if last - first < len(numbers) else targets[tile]] = numbers
+        for position, target in zip(positions[tile], targets[tile], strict=True):
+            numbers = table.numbers(position)
+            out[target] = numbers if block.rows is None else numbers.take(block.rows)
 
-    tasks += [partial(copy, tile) for tile in table.tiles(positions)]
+    tasks += [partial(copy, tile) for tile in table.tiles(len(positions))]
     spread(lambda task: task(), tasks, out.size)
     return out.T
 
