@@ -13,6 +13,7 @@ from regcv.report.document import (
     Table,
 )
 from regcv.report.files import destination, write
+from regcv.report.grid import clipped
 from regcv.report.html import to_html_fragment
 from regcv.report.text import to_text
 
@@ -26,6 +27,7 @@ __all__ = [
     "Heading",
     "Paragraph",
     "Table",
+    "clipped",
     "destination",
     "number",
     "pvalue",

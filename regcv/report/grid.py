@@ -91,9 +91,14 @@ def _cell(value: Any) -> str:
     return number(value) if _is_number(value) else _clip(label(value))
 
 
+def clipped(text: str, most: int, grace: int = 0) -> str:
+    """The first `most` characters and a count of the rest, if that is more than `grace`."""
+    hidden = len(text) - most
+    return f"{text[:most]} … ({hidden:,} more characters)" if hidden > grace else text
+
+
 def _clip(text: str) -> str:
-    hidden = len(text) - _LONGEST_CELL
-    return f"{text[:_LONGEST_CELL]} … ({hidden:,} more characters)" if hidden > 30 else text
+    return clipped(text, _LONGEST_CELL, grace=30)
 
 
 def _align_points(cells: list[str]) -> list[str]:

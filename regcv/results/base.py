@@ -74,10 +74,9 @@ class Result(Immutable, Displayed):
         return f"<{self._job.method.name} {formula!r}, n={self.nobs:,}, {self.scheme}: {facts}>"
 
     def _view(self) -> View:
-        from regcv.results.display.rows import RowLevel
         from regcv.results.display.single import ResultView
 
-        return ResultView(self, RowLevel(self))
+        return ResultView(self)
 
     def _headline(self) -> dict[str, float]:
         return {self._loss_name: self._loss}
@@ -135,6 +134,8 @@ class Result(Immutable, Displayed):
 
     @property
     def _loss(self) -> float:
+        if self._run.splits.kind == "pairs":  # its rows are reweighted: see Run.weights
+            return self._run.loss
         return float(self._scores.loss[self._column])
 
     @property

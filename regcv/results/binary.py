@@ -23,12 +23,13 @@ class BinaryResult(Result):
 
     _loss_name = "log_loss"
 
-    def _headline(self) -> dict[str, float]:
-        return {"log_loss": self.log_loss}
+    @property
+    def _has_auc(self) -> bool:
+        return bool(self._scores.test_rows.max() > 1)
 
     def _notes(self) -> Iterator[str]:
         yield from super()._notes()
-        if self._scores.test_rows.max() == 1:
+        if not self._has_auc:
             yield (
                 "AUC is not available: it compares a positive with a negative row of the same "
                 "split, and each split here has one row. Use cv=LeavePairOut() for AUC."
@@ -52,7 +53,7 @@ class BinaryResult(Result):
     @property
     def log_loss(self) -> float:
         """The mean held-out negative log-likelihood."""
-        return self._run.loss if self._run.splits.kind == "pairs" else self._loss
+        return self._loss
 
     @property
     def train_log_loss(self) -> float:

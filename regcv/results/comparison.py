@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
 from typing import TYPE_CHECKING
@@ -71,7 +71,9 @@ class Comparison(Immutable, Displayed):
         reach = entries[best].error + np.nan_to_num(entries[best].se) + tie
         close = [name for name, entry in entries.items() if entry.error <= reach] or [best]
 
-        remarks = [*notes, *_model_notes(entries)]
+        remarks = list(notes)
+        for note, names in notes_by_model({n: e.judged for n, e in entries.items()}).items():
+            remarks.append(note if len(names) == len(entries) else f"In {some(names)}: {note}")
         if logged:
             remarks.append(
                 f"Errors are in the units of {response}. The predictions of {some(logged)} were "
@@ -161,11 +163,10 @@ class Comparison(Immutable, Displayed):
         return pd.Series(counts, name="dropped", dtype="int64")
 
 
-def _model_notes(entries: Mapping[Hashable, Entry]) -> Iterator[str]:
+def notes_by_model(results: Mapping[Hashable, Result]) -> dict[str, list[Hashable]]:
     """Each note once, with the models that it is about."""
     about = defaultdict(list)
-    for name, entry in entries.items():
-        for note in entry.judged.notes:
+    for name, result in results.items():
+        for note in result.notes:
             about[note].append(name)
-    for note, names in about.items():
-        yield note if len(names) == len(entries) else f"In {some(names)}: {note}"
+    return about

@@ -145,6 +145,11 @@ class Penalized(Result, Generic[Plain]):
         return self._nested(None)
 
     @property
+    def _is_nested(self) -> bool:
+        """Whether ``nested()`` has been run."""
+        return "_default_nested" in vars(self)
+
+    @property
     def _honest(self) -> Run:
         return self._default_nested._run
 

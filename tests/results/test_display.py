@@ -21,6 +21,7 @@ from regcv import (
     cv_ridge,
 )
 from regcv.report import number, to_text
+from regcv.results.display.listings import worst_rows
 from regcv.results.display.rows import RowLevel
 from regcv.results.penalized import Penalized
 
@@ -175,7 +176,7 @@ def test_notes_are_printed_and_not_raised_again(data):
 def test_a_missing_part_gives_its_reason(data, monkeypatch):
     assert "No overfitting test. The overfitting test needs" in RESULTS["saturated"](data).summary()
 
-    def refuse(self):
+    def refuse(*_):
         raise RegcvError("The rows are elsewhere.")
 
     monkeypatch.setattr(RowLevel, "held_out", property(refuse))
@@ -187,7 +188,7 @@ def test_the_worst_row_leads_its_table(data):
     data.loc[17, "y"] = 50
     result = cv_ols(F, data.set_axis([f"id{i}" for i in data.index]), weights="w")
     loss = data.w * (data.y - result.predictions.to_numpy()) ** 2
-    first = result._view()._worst_rows().frame.iloc[0]
+    first = worst_rows(result._view().subject).frame.iloc[0]
     assert (first.name, first.iloc[-1]) == ("id17", f"{loss[17] / loss.sum():.1%}")
 
 

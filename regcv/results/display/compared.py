@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
 
 from regcv.design.naming import counted, listed
-from regcv.report import Block, Facts, Figure, Heading, Table, figures, number, pvalue
-from regcv.results.base import Result
-from regcv.results.comparison import Comparison
-from regcv.results.display import plots, prose, tables
+from regcv.engine.job import Job
+from regcv.report import Block, Facts, Figure, Heading, Table, figures, pvalue
+from regcv.results.comparison import Comparison, notes_by_model
+from regcv.results.display import finding, methods, plots, tables
 from regcv.results.display.call import Script
-from regcv.results.display.rows import RowLevel
+from regcv.results.display.phrases import capital, named
+from regcv.results.display.subject import Subject
 from regcv.results.display.view import Plots, View
-from regcv.results.penalized import Penalized
 
 _ON_A_SCREEN = 16  # rows
 
@@ -24,26 +24,25 @@ _ON_A_SCREEN = 16  # rows
 class ComparisonView(View):
     def __init__(self, comparison: Comparison) -> None:
         self.comparison, self.seed = comparison, comparison.seed
-        self.results, self.table = dict(comparison.results), comparison.table
-        self.title = f"Cross-validated comparison of {counted(len(self.results), 'model')}"
-        self.tuned = [name for name, r in self.results.items() if isinstance(r, Penalized)]
+        self.models = {name: Subject(result) for name, result in comparison.results.items()}
+        self.title = f"Cross-validated comparison of {counted(len(self.models), 'model')}"
         # Any result serves for the rows, but a tuned one has the common splits in its nested form.
-        self.first = next(iter(self.results.values()))
-        self.judged = self.first.nested() if isinstance(self.first, Penalized) else self.first
-        self.measure, self.binary = tables.measure(self.first), comparison.measure == "log_loss"
+        judged = next(iter(self.models.values())).honest
+        assert isinstance(judged, Subject)
+        self.judged, self.measure, self.table = judged, judged.measure, comparison.table
         self.order = np.argsort(self.table[comparison.measure].to_numpy(), kind="stable")
 
     @cached_property
     def plots(self) -> Plots:
         kinds: Plots = {"differences": self._differences, "complexity": self._complexity}
-        if self.binary:
+        if self.judged.binary:
             kinds["bubbles"] = self._bubbles
-        return kinds | {"scheme": partial(plots.scheme, RowLevel(self.judged))}
+        return kinds | {"scheme": partial(plots.scheme, self.judged.rows)}
 
     def essentials(self, thorough: bool) -> Iterator[Block]:
         yield self._setting()
         yield self._ranking(_ON_A_SCREEN)
-        if self.binary:
+        if self.judged.binary:
             yield self._by_model({"error_rate": "Error rate", "auc": "AUC"}, _ON_A_SCREEN)
         yield self._choice()
 
@@ -54,15 +53,15 @@ class ComparisonView(View):
         yield self._ranking(None)
         yield self._choice()
         yield from self.figures("differences")
-        if self.binary:
+        if self.judged.binary:
             yield Heading("Classification")
             names = {"error_rate": "Error rate", "auc": "AUC", "accuracy_sd": "SD of accuracy"}
             yield self._by_model(names | {"false_negative_rate": "False-negative rate"}, None)
             yield from self.figures("bubbles")
         yield Heading("Models")
         described = {
-            "Method": [result._job.method.name for result in self.results.values()],
-            "Formula": [_specification(result) for result in self.results.values()],
+            "Method": [model.job.method.name for model in self.models.values()],
+            "Formula": [_specification(model.job) for model in self.models.values()],
         }
         yield Table(pd.DataFrame(described, self.table.index[:-1].rename("Model")), max_rows=None)
         names = {"parameters": "Parameters", f"train_{measure}": f"Training {self.measure}"}
@@ -73,69 +72,31 @@ class ComparisonView(View):
 
     def notes(self, thorough: bool) -> list[str]:
         """The comparison's own, then each model's. One that several share is given once."""
-        owners: dict[str, list[Hashable]] = {}
-        for name, result in self.results.items():
-            for note in result.notes:
-                owners.setdefault(note, []).append(name)
         own = self.comparison.notes
         return [
             *own,
             *(
-                note if len(names) == len(self.results) else f"{listed(names, 3)}: {note}"
-                for note, names in owners.items()
+                note if len(names) == len(self.models) else f"{listed(names, 3)}: {note}"
+                for note, names in notes_by_model(self.comparison.results).items()
                 if not any(note in other for other in own)
             ),
         ]
 
     def finding(self) -> str:
-        comparison, rows = self.comparison, self.table.to_dict("index")
-        best, simplest, measure = comparison.best, comparison.simplest, comparison.measure
-        text = (
-            f"{tables.capital(_quoted(best))} predicts {comparison.response} best: "
-            f"{self.measure} {number(rows[best][measure])}, against "
-            f"{number(rows[comparison.baseline][measure])} for the baseline."
-        )
-        rivals = [name for name in self.table.index[self.order] if name in self.results]
-        rivals.remove(best)
-        if rivals and np.isfinite((row := rows[rivals[0]])["low"]):
-            text += (
-                f" The next, {_quoted(rivals[0])}, is "
-                f"{'clearly' if row['low'] > 0 else 'not clearly'} worse: the difference is "
-                f"{number(row['difference'])} (95% interval {prose.span(row['low'], row['high'])}, "
-                f"{prose.p_equals(row['pvalue'])})."
-            )
-        if simplest != best:
-            text += f" The simplest model within one standard error is {_quoted(simplest)}."
-        return text
+        return finding.of_comparison(self.comparison, self.measure)
 
     def methods(self) -> str:
-        comparison, job, response = self.comparison, self.judged._job, self.comparison.response
-        logged = any(r._job.formula.logged == response for r in self.results.values())
-        loss, naive = prose.loss_and_baseline(self.binary)
-        sentences = [
-            f"We compared {counted(len(self.results), 'model')} of {response} on the same "
-            f"{prose.sample(self.first)}, and on the same splits.",
-            f"Prediction error was the {loss} in {prose.validation(job, self.judged._run)}.",
-            prose.weighting(job),
-            "Penalties were chosen again within each training set." * bool(self.tuned),
-            "Predictions of the logarithm were converted back with Duan's smearing factor, "
-            "estimated in each training set." * logged,
-            f"The baseline predicted each training set's {naive}.",
-            f"Each model was set against the best by a {comparison.method}, with no adjustment "
-            "for the number of comparisons.",
-            prose.software(),
-        ]
-        return " ".join(filter(None, sentences))
+        return methods.of_comparison(self.comparison, [*self.models.values()], self.judged)
 
     def call(self) -> str:
         script = Script()
-        jobs = {name: result._job for name, result in self.results.items()}
-        scheme = script.scheme(self.judged._run.splits.scheme)
+        jobs = {name: model.job for name, model in self.models.items()}
+        scheme = script.scheme(self.judged.run.splits.scheme)
         return script.text(script.comparison(jobs, scheme))
 
     def _setting(self) -> Facts:
         comparison = self.comparison
-        shared = tables.setting(self.first, comparison.dropped, comparison.scheme)
+        shared = tables.setting(self.judged, comparison.dropped, comparison.scheme)
         return Facts([("Response", comparison.response), *shared])
 
     def _choice(self) -> Facts:
@@ -145,10 +106,12 @@ class ComparisonView(View):
             ("Simplest within 1 SE", str(comparison.simplest)),
             ("Test", comparison.method),
         ]
-        return Facts(pairs + [("Judged by nested error", listed(self.tuned))] * bool(self.tuned))
+        if tuned := [name for name, model in self.models.items() if model.tuning]:
+            pairs.append(("Judged by nested error", listed(tuned)))
+        return Facts(pairs)
 
     def _ranking(self, most: int | None) -> Table:
-        names = {self.comparison.measure: tables.capital(self.measure)}
+        names = {self.comparison.measure: capital(self.measure)}
         names |= {"difference": "Above the best", "low": "95% low", "high": "95% high"}
         return self._by_model(names | {"pvalue": "p"}, most)
 
@@ -166,7 +129,7 @@ class ComparisonView(View):
             difference=table["difference"],
             low=table["low"],
             high=table["high"],
-            xlabel=f"{tables.capital(self.measure)} above the best model's",
+            xlabel=f"{capital(self.measure)} above the best model's",
         )
         return Figure(draw, "Paired differences from the best model, with 95% intervals.")
 
@@ -178,7 +141,7 @@ class ComparisonView(View):
             parameters=table["parameters"],
             training=table[f"train_{measure}"],
             validation=table[measure],
-            measure=tables.capital(self.measure),
+            measure=capital(self.measure),
         )
         return Figure(draw, "Training and validation error against the size of each model.")
 
@@ -194,10 +157,5 @@ class ComparisonView(View):
         return Figure(draw, "Top left is best. A large bubble's accuracy varies more over splits.")
 
 
-def _quoted(name: Hashable) -> str:
-    return f"model {name}" if isinstance(name, int) else f'"{tables.clipped(str(name), 100)}"'
-
-
-def _specification(result: Result) -> str:
-    absorb = result._job.absorb
-    return result.formula + ("" if absorb is None else f", absorbing {tables.named(absorb)}")
+def _specification(job: Job) -> str:
+    return job.formula.text + ("" if job.absorb is None else f", absorbing {named(job.absorb)}")

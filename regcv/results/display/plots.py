@@ -6,50 +6,51 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from regcv import measures
 from regcv.errors import RegcvError
 from regcv.inference.overfit import OverfitTest
 from regcv.report import Figure, figures
-from regcv.results.base import Result
 from regcv.results.binary import BinaryResult
+from regcv.results.display.phrases import capital
 from regcv.results.display.rows import RowLevel
-from regcv.results.display.tables import capital, measure, selects, size_label, slopes
+from regcv.results.display.subject import Subject
+from regcv.results.display.tables import size_label
 from regcv.results.display.view import Plots
 from regcv.results.penalized import Penalized
 from regcv.results.regression import RegressionResult
 
 
-def plots_of(result: Result, rows: RowLevel) -> Plots:
+def plots_of(subject: Subject) -> Plots:
     """The kinds that apply, the default first."""
-    run, plots = result._run, Plots()
+    result, plots = subject.result, Plots()
     if isinstance(result, Penalized):
-        plots |= {"curve": partial(_curve, result), "paths": partial(_paths, result, rows)}
-    if run.splits.kind == "rolling":
-        plots["splits"] = partial(_splits, result)
+        plots["curve"] = partial(_curve, subject, result)
+        plots["paths"] = partial(_paths, subject, result)
+    if subject.run.splits.kind == "rolling":
+        plots["splits"] = partial(_splits, subject)
     if isinstance(result, BinaryResult):
-        if result._scores.test_rows.max() > 1:
-            plots["roc"] = partial(_roc, result, rows)
-        plots["calibration"] = partial(_calibration, rows)
+        if subject.has_auc:
+            plots["roc"] = partial(_roc, result, subject.rows)
+        plots["calibration"] = partial(_calibration, subject.rows)
         plots["confusion"] = partial(_confusion, result)
     else:
-        plots["predictions"] = partial(_predictions, result, rows)
-    plots["splits"] = partial(_splits, result)
-    if result._job.groups is not None:
-        plots["groups"] = partial(_groups, result, rows)
-    if selects(result):
-        plots["selection"] = partial(_selection, result)
-    if result._job.method.tuning is None:
+        plots["predictions"] = partial(_predictions, subject.rows)
+    plots["splits"] = partial(_splits, subject)
+    if subject.job.groups is not None:
+        plots["groups"] = partial(_groups, subject)
+    if subject.selects:
+        plots["selection"] = partial(_selection, subject)
+    if subject.tuning is None:
         if isinstance(result, RegressionResult):
             plots["ratio"] = lambda: ratio(result.overfit_test())
-        plots["terms"] = partial(_terms, result)
-    plots["scheme"] = partial(scheme, rows)
+        plots["terms"] = partial(_terms, subject)
+    plots["scheme"] = partial(scheme, subject.rows)
     return plots
 
 
-def _predictions(result: Result, rows: RowLevel) -> Figure:
-    table, response = rows.held_out, result._run.sample.recipe.response
+def _predictions(rows: RowLevel) -> Figure:
+    table, response = rows.held_out, rows.run.sample.recipe.response
     some = f" Shown are the worst rows, and one in {rows.stride:,} of the rest." * (rows.stride > 1)
     return Figure(
         lambda ax: figures.predictions(ax, table["observed"], table["predicted"], response),
@@ -66,8 +67,8 @@ def ratio(test: OverfitTest) -> Figure:
     )
 
 
-def _terms(result: Result) -> Figure:
-    table = result.drop_terms().sort_values("change", ascending=False)
+def _terms(subject: Subject) -> Figure:
+    table = subject.result.drop_terms().sort_values("change", ascending=False)
     if table.empty:
         raise RegcvError("The model has no term to leave out. Choose another kind of plot.")
     draw = partial(
@@ -76,14 +77,14 @@ def _terms(result: Result) -> Figure:
         difference=table["change"],
         low=table["low"],
         high=table["high"],
-        xlabel=f"Rise in {measure(result)} without the term",
+        xlabel=f"Rise in {subject.measure} without the term",
         by="Term",
     )
     return Figure(draw, "The change in validation error without each term, with 95% intervals.")
 
 
-def _splits(result: Result) -> Figure:
-    table, splits, loss = result.splits, result._run.splits, result._loss_name
+def _splits(subject: Subject) -> Figure:
+    table, splits, loss = subject.result.splits, subject.run.splits, subject.loss_name
     rolling = splits.kind == "rolling"
     draw = partial(
         figures.split_errors,
@@ -91,28 +92,28 @@ def _splits(result: Result) -> Figure:
         validation=table[f"validation_{loss}"],
         training=table[f"train_{loss}"],
         by=splits.label if splits.grouped and splits.label != "split" else capital(splits.label),
-        measure=capital(measure(result)),
+        measure=capital(subject.measure),
         connect=rolling,
     )
     where = "at each origin, the last period of its training set" if rolling else "in each split"
     return Figure(draw, f"Validation and training error {where}.")
 
 
-def _groups(result: Result, rows: RowLevel) -> Figure:
-    name = result._run.sample.census.keys["groups"].name
-    errors = rows.by_group().sort_values(ascending=False)
+def _groups(subject: Subject) -> Figure:
+    name = subject.run.sample.census.keys["groups"].name
+    errors = subject.rows.by_group().sort_values(ascending=False)
     draw = partial(
         figures.split_errors,
         labels=[str(group) for group in errors.index],
         validation=errors,
         by=name,
-        measure=capital(measure(result)),
+        measure=capital(subject.measure),
     )
     return Figure(draw, f"Validation error in each group of {name}, the largest first.")
 
 
 def scheme(rows: RowLevel) -> Figure:
-    roles, run = rows.roles(), rows.result._run
+    roles, run = rows.roles(), rows.run
     xlabel = "Row" if roles.sorted_by is None else f"Row, in order of {roles.sorted_by}"
     shown = [
         f"{part:,} of the {whole:,} {noun}"
@@ -129,29 +130,29 @@ def scheme(rows: RowLevel) -> Figure:
     )
 
 
-def _curve(result: Penalized[Any]) -> Figure:
+def _curve(subject: Subject, result: Penalized[Any]) -> Figure:
     path = result.path
     draw = partial(
         figures.cv_curve,
         alphas=path.index,
-        error=path[result._loss_name],
+        error=path[subject.loss_name],
         se=path["se"],
         nonzero=path["df"],
         alpha_min=result.alpha_min,
         alpha_1se=result.alpha_1se,
-        measure=capital(measure(result)),
+        measure=capital(subject.measure),
         size_label=size_label(result),
     )
     return Figure(draw, "Validation error along the path, and the penalty that each rule takes.")
 
 
-def _paths(result: Penalized[Any], rows: RowLevel) -> Figure:
+def _paths(subject: Subject, result: Penalized[Any]) -> Figure:
     path = result.coef_path
-    (active,) = np.nonzero(path.to_numpy().any(axis=0) & path.columns.isin(slopes(result)))
+    (active,) = np.nonzero(path.to_numpy().any(axis=0) & path.columns.isin(subject.slopes))
     draw = partial(
         figures.coefficient_paths,
         alphas=path.index,
-        coefficients=path.to_numpy()[:, active] * rows.spreads(active),
+        coefficients=path.to_numpy()[:, active] * subject.rows.spreads(active),
         names=list(path.columns[active]),
         alpha=result.alpha,
         ylabel="Coefficient × SD of its column",
@@ -159,9 +160,9 @@ def _paths(result: Penalized[Any], rows: RowLevel) -> Figure:
     return Figure(draw, "Coefficients on all rows along the path. The largest are named.")
 
 
-def _selection(result: Result) -> Figure:
-    rates = result.stability()["selection_rate"][slopes(result)]
-    where = "its own penalty" if result._run.nested else "the chosen penalty"
+def _selection(subject: Subject) -> Figure:
+    rates = subject.result.stability()["selection_rate"][subject.slopes]
+    where = "its own penalty" if subject.run.nested else "the chosen penalty"
     return Figure(
         lambda ax: figures.selection_rates(ax, list(rates.index), rates),
         f"How often a training set selects each column, at {where}.",
@@ -169,8 +170,7 @@ def _selection(result: Result) -> Figure:
 
 
 def _binary(rows: RowLevel) -> list[Any]:
-    table: pd.DataFrame = rows.held_out
-    return [table[name].to_numpy() for name in ("observed", "predicted", "weight")]
+    return [rows.held_out[name].to_numpy() for name in ("observed", "predicted", "weight")]
 
 
 def _roc(result: BinaryResult, rows: RowLevel) -> Figure:

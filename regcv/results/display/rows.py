@@ -11,11 +11,11 @@ import pandas as pd
 from regcv.arrays import Floats, Ints
 from regcv.design.frames import needs_all_rows
 from regcv.engine.block import Block
+from regcv.engine.final import FinalFit
 from regcv.engine.run import Run
+from regcv.inference import sandwich
 from regcv.measures import largest
 from regcv.results import fitted
-from regcv.results.base import Result
-from regcv.results.display import sandwich
 from regcv.solvers.links import LINKS
 from regcv.splits.cells import covered
 
@@ -36,18 +36,18 @@ class Roles:
 
 @dataclass(frozen=True, eq=False)
 class RowLevel:
-    result: Result
+    run: Run
 
     @property
     def stride(self) -> int:
         """Of a Dask frame, `held_out` has one row in this many, and the worst."""
-        sample = self.result._run.sample
+        sample = self.run.sample
         return 1 if sample.in_memory else -(-sample.n // _GATHERED)
 
     @cached_property
     def held_out(self) -> pd.DataFrame:
         """The validated rows: observed, predicted, weight, share of all loss, group."""
-        stride, whole = self.stride, self.result._run
+        stride, whole = self.stride, self.run
         total = whole.loss * whole.total_weight or 1
 
         def part(run: Run) -> list[pd.DataFrame]:
@@ -70,7 +70,7 @@ class RowLevel:
 
     def by_group(self) -> pd.Series[float]:
         """The mean held-out loss of each validated group."""
-        labels = self.result._run.sample.census.keys["groups"].labels
+        labels = self.run.sample.census.keys["groups"].labels
 
         def part(run: Run) -> Floats:
             group, w = run.sample.design.keys["groups"].values[run.rows], run.weights
@@ -78,7 +78,7 @@ class RowLevel:
                 [np.bincount(group, v, len(labels)) for v in (w * run.losses, w)], float
             )
 
-        loss, weight = self.result._run.total(part)
+        loss, weight = self.run.total(part)
         return pd.Series(loss[weight > 0] / weight[weight > 0], labels[weight > 0])
 
     def spreads(self, columns: Ints) -> Floats:
@@ -89,13 +89,13 @@ class RowLevel:
             shifted = (block.design.matrix[:, j] - block.shift[1 + j] for j in columns)
             return np.array([(w @ x, w @ (x * x)) for x in shifted]).reshape(-1, 2)
 
-        sample = self.result._run.sample
+        sample = self.run.sample
         mean, square = sample.total(part).T / sample.n
         return np.sqrt(np.maximum(square - mean**2, 0))
 
-    def robust_errors(self) -> tuple[Floats, str]:
+    def robust_errors(self, final: FinalFit) -> tuple[Floats, str]:
         """The standard errors of an unpenalised fit to all rows, and their type in words."""
-        final, run = self.result._final, self.result._run
+        run = self.run
         link, params, effects = run.learner.link, final.params[0], final.effects
         root = final.covariance_root(run.sample.columns())
 
@@ -109,7 +109,7 @@ class RowLevel:
 
     def roles(self) -> Roles:
         """Evenly spaced splits and rows, and enough other rows to show each split's validation."""
-        run = self.result._run
+        run = self.run
         sample, rounds = run.sample, run.splits.rounds
         if not sample.in_memory:
             needs_all_rows("A diagram of the splits")

@@ -8,45 +8,26 @@ import numpy as np
 import pandas as pd
 
 from regcv.design.naming import counted, listed
-from regcv.engine.job import Job
 from regcv.inference.overfit import OverfitTest
-from regcv.report import Table, number, pvalue
+from regcv.report import Table, clipped, number, pvalue
 from regcv.results.base import Result
 from regcv.results.binary import BinaryResult
+from regcv.results.display.phrases import capital, lacking, named, span
+from regcv.results.display.subject import Subject
 from regcv.results.display.view import Unavailable, attempt
 from regcv.results.penalized import Penalized
 from regcv.results.regression import RegressionResult
 
-Pairs = list[tuple[str, str]]
+Lines = list[tuple[str, str]]  # of Facts
 
-RULES = {"min": "Minimum", "1se": "1-SE rule"}
-
-
-def clipped(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[:most]} … ({len(text) - most:,} more characters)"
+_RULES = {"min": "Minimum", "1se": "1-SE rule"}
 
 
-def named(given: object) -> str:
-    """A column's name, or what stands for values passed row by row."""
-    return str(given) if isinstance(given, str | int) else "given row by row"
-
-
-def lacking(job: Job) -> str:
-    return "missing values" + " or zero weight" * (job.weights is not None)
-
-
-def measure(result: Result) -> str:
-    return "log loss" if isinstance(result, BinaryResult) else "MSE"
-
-
-def capital(text: str) -> str:
-    return text[:1].upper() + text[1:]
-
-
-def setting(result: Result, dropped: pd.Series[int], scheme: str) -> Pairs:
+def setting(subject: Subject, dropped: pd.Series[int], scheme: str) -> Lines:
     """The data and the splits, which compared models share."""
-    job, rows = result._job, f"{result.nobs:,} used"
-    if lost := result._run.sample.census.passed - result.nobs:
+    result, job = subject.result, subject.job
+    rows = f"{result.nobs:,} used"
+    if lost := subject.rows_dropped:
         causes = listed(f"{name}: {count:,}" for name, count in dropped.items())
         rows += f", {lost:,} dropped for {lacking(job)}" + (f" ({causes})" if causes else "")
     pairs = [("Rows", rows), ("Scheme", f"{scheme}, seed {result.seed}")]
@@ -58,51 +39,53 @@ def setting(result: Result, dropped: pd.Series[int], scheme: str) -> Pairs:
     return pairs
 
 
-def model(result: Result) -> Pairs:
-    job, sample = result._job, result._run.sample
+def model(subject: Subject) -> Lines:
+    result, job, tuning = subject.result, subject.job, subject.tuning
     pairs = [("Formula", clipped(result.formula, 400))]
     if job.absorb is not None:
-        levels = counted(len(sample.census.keys["absorb"].labels), "level")
+        levels = counted(len(subject.run.sample.census.keys["absorb"].labels), "level")
         pairs.append(("Absorbed", f"{named(job.absorb)}, {levels}"))
-    if job.method.tuning is not None:
-        weights = job.method.tuning.weights
-        if free := [term for term, weight in weights.items() if not weight]:
+    if tuning is not None:
+        if free := [term for term, weight in tuning.weights.items() if not weight]:
             pairs.append(("Unpenalised", listed(free, 8)))
-        if others := [f"{term}: {weight:g}" for term, weight in weights.items() if weight]:
+        if others := [f"{term}: {weight:g}" for term, weight in tuning.weights.items() if weight]:
             pairs.append(("Penalty weights", listed(others)))
-        if not job.method.tuning.standardize:
+        if not tuning.standardize:
             pairs.append(("Standardised", "no"))
-    return pairs + setting(result, result.dropped, result.scheme)
+    return pairs + setting(subject, result.dropped, result.scheme)
 
 
-def errors(result: Result, nested: Result | None, thorough: bool) -> Table:
+def errors(subject: Subject, nested: Subject | None, thorough: bool) -> Table:
     """Training, validation and baseline error, with the nested error of a tuned model."""
-    label = "Nested validation" if result._run.nested else "Validation"
+
+    def loss(value: float) -> dict[str, float]:
+        return {"Log loss": value} if subject.binary else {"MSE": value, "RMSE": np.sqrt(value)}
+
+    result, label = subject.result, "Nested validation" if subject.run.nested else "Validation"
     if isinstance(result, Penalized):
         label = "At the chosen penalty (optimistic)"
-    rows = {"Training": _loss(result, result._train_loss), label: _held_out(result, thorough)}
-    if nested is not None:
-        rows["Nested validation"] = _held_out(nested, thorough)
-    if isinstance(result, BinaryResult):
-        rows["Baseline (class shares)"] = _loss(result, result.baseline_log_loss)
-        rows["Baseline (class shares)"] |= _measures(result, {"Error rate": "baseline_error_rate"})
-    else:
-        rows["Baseline (training mean)"] = _loss(result, result._baseline_loss)
-    return Table(pd.DataFrame(list(rows.values()), list(rows)).dropna(axis=1, how="all"))
-
-
-def _loss(result: Result, loss: float) -> dict[str, float]:
-    if isinstance(result, BinaryResult):
-        return {"Log loss": loss}
-    return {"MSE": loss, "RMSE": np.sqrt(loss)}
-
-
-def _held_out(result: Result, thorough: bool) -> dict[str, float]:
-    if isinstance(result, BinaryResult):
+    if subject.binary:
         names = {"Log loss": "log_loss", "Error rate": "error_rate", "Brier": "brier", "AUC": "auc"}
     else:
         names = {"MSE": "mse", "RMSE": "rmse", "R²": "r2"} | ({"MAE": "mae"} if thorough else {})
-    return _measures(result, names)
+    rows = {"Training": loss(subject.train_loss), label: _measures(result, names)}
+    if nested is not None:
+        rows["Nested validation"] = _measures(nested.result, names)
+    if subject.binary:
+        rate = _measures(result, {"Error rate": "baseline_error_rate"})
+        rows["Baseline (class shares)"] = loss(subject.baseline_loss) | rate
+    else:
+        rows["Baseline (training mean)"] = loss(subject.baseline_loss)
+    return Table(pd.DataFrame(list(rows.values()), list(rows)).dropna(axis=1, how="all"))
+
+
+def interval(subject: Subject, full: bool) -> str:
+    if isinstance(found := subject.interval, Unavailable):
+        return f"Not available. {found.reason}"
+    text = f"{'nested ' * isinstance(subject.result, Penalized)}{subject.measure} {span(*found)}"
+    if not subject.binary:
+        text += f", RMSE {span(*np.sqrt(found))}"
+    return f"{text}\nMethod: {found.method}" + f". {found.covers}" * full
 
 
 def _measures(result: Result, names: dict[str, str]) -> dict[str, float]:
@@ -111,28 +94,23 @@ def _measures(result: Result, names: dict[str, str]) -> dict[str, float]:
     return {label: value for label, value in found.items() if not isinstance(value, Unavailable)}
 
 
-def further_measures(result: Result, nested: bool) -> Pairs:
-    if isinstance(result, RegressionResult):
+def further_measures(subject: Subject, nested: bool) -> Lines:
+    if not subject.binary:
         names = {"median absolute error": "median_ae", "usual SE of the MSE": "se"}
-        names |= {} if result._run.nested else {"bias-adjusted MSE": "mse_adjusted"}
+        names |= {} if subject.run.nested else {"bias-adjusted MSE": "mse_adjusted"}
     else:
         names = {name: name for name in ("sensitivity", "specificity", "precision")} | {"F1": "f1"}
-    found = {name: x for name, x in _measures(result, names).items() if np.isfinite(x)}
-    shown = number if isinstance(result, RegressionResult) else "{:.3f}".format
+    found = {name: x for name, x in _measures(subject.result, names).items() if np.isfinite(x)}
+    shown = "{:.3f}".format if subject.binary else number
     text = ", ".join(f"{name} {shown(x)}" for name, x in found.items())
     return [("Also, nested" if nested else "Also", text)] if found else []
 
 
-def selects(result: Result) -> bool:
-    tuning = result._job.method.tuning
-    return tuning is not None and any(tuning.l1_ratios)
-
-
-def penalties(result: Penalized[Any]) -> Table:
+def penalties(subject: Subject, result: Penalized[Any]) -> Table:
     """The penalty under each rule."""
     path = result.path.loc[[result.alpha_min, result.alpha_1se]].reset_index()
-    path.columns = pd.Index(["alpha", capital(measure(result)), "SE", size_label(result)])
-    names = [name + " (chosen)" * (rule == result.rule) for rule, name in RULES.items()]
+    path.columns = pd.Index(["alpha", capital(subject.measure), "SE", size_label(result)])
+    names = [name + " (chosen)" * (rule == result.rule) for rule, name in _RULES.items()]
     return Table(path.set_axis(pd.Index(names, name="Penalty")))
 
 
@@ -141,8 +119,8 @@ def size_label(result: Penalized[Any]) -> str:
     return "Effective df" if ridge else "Non-zero columns"
 
 
-def choices(result: Penalized[Any]) -> Pairs:
-    tuning, pairs = result._job.method.tuning, []
+def choices(subject: Subject, result: Penalized[Any]) -> Lines:
+    tuning, pairs = subject.tuning, []
     assert tuning is not None
     if len(tuning.l1_ratios) > 1:
         pairs.append(("l1_ratio", f"{result.l1_ratio:g}, best of {listed(tuning.l1_ratios, 8)}"))
@@ -150,30 +128,26 @@ def choices(result: Penalized[Any]) -> Pairs:
         pairs.append(("l1_ratio", f"{result.l1_ratio:g}"))
     if result.l1_ratio:
         chosen = result.selected
-        count = f"{len(chosen):,} of {counted(len(slopes(result)), 'column')}"
+        count = subject.among_slopes(chosen)
         pairs.append(("Selected", f"{count}: {listed(chosen, 12)}" if chosen else count))
     return pairs
 
 
-def slopes(result: Result) -> pd.Index[str]:
-    return result._names.drop("Intercept", errors="ignore")
-
-
-def outer_choices(nested: Result, beside: bool) -> Pairs:
+def outer_choices(nested: Subject, beside: bool) -> Lines:
     """The penalty that each outer split chose; of many splits, the range."""
-    alphas, tuning = nested.splits["alpha"], nested._job.method.tuning
+    alphas, tuning = nested.result.splits["alpha"], nested.tuning
     assert tuning is not None
     text = ", ".join(f"{alpha:.3g}" for alpha in alphas[:12])
     if len(alphas) > 12:
         low, middle, high = alphas.quantile([0, 0.5, 1])
         text = f"{low:.3g} to {high:.3g}, median {middle:.3g}"
-    first = ("Outer splits", nested._run.splits.description)
+    first = ("Outer splits", nested.run.splits.description)
     if not beside:
-        first = ("Rule", RULES[tuning.rule])
+        first = ("Rule", _RULES[tuning.rule])
     return [first, ("Outer penalties", text)]
 
 
-def ratios(test: OverfitTest, full: bool) -> Pairs:
+def ratios(test: OverfitTest, full: bool) -> Lines:
     three = (
         f"{number(test.observed_ratio)} observed, {number(test.expected_ratio)} expected, "
         f"{number(test.theoretical_ratio)} textbook"

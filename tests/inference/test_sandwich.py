@@ -12,7 +12,7 @@ F = "y ~ x1 + x2 + g"
 
 
 def robust(result):
-    return result._view().rows.robust_errors()
+    return result._view().subject.robust
 
 
 def test_weighted_rows(data):
