@@ -3,11 +3,11 @@
 import inspect
 import secrets
 from collections import ChainMap
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from copy import copy
 from dataclasses import replace
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -20,6 +20,8 @@ from regcv.splits import Scheme, as_scheme
 from regcv.splits.scheme import whole_number
 
 Seed = int | np.random.Generator | None
+Engine = Literal["fast", "statsmodels"]
+Rule = Literal["min", "1se"]
 
 MAX_ALPHAS = 10_000
 
@@ -64,6 +66,11 @@ def checked_scheme(cv: Any, frame: Any) -> Scheme:
     return scheme
 
 
+def column_names(*given: object) -> list[Hashable]:
+    """Those of some arguments that name a column, and are not one value a row."""
+    return [name for name in given if isinstance(name, str | int)]
+
+
 def job(
     formula: str,
     data: Any,
@@ -79,8 +86,7 @@ def job(
     one_of("progress", progress, (True, False))
     frame = data.copy() if is_partitioned(data) else as_frame(data)
     scheme = checked_scheme(cv, frame)
-    by_row = (weights, groups, absorb, *scheme.keys().values())
-    reserved = [name for name in by_row if name is not None and isinstance(name, str | int)]
+    reserved = column_names(weights, groups, absorb, *scheme.keys().values())
     parsed = Formula.parse(formula, frame.columns, callers_scope(), reserved)
     if isinstance(absorb, str) and parsed.columns.get(parsed.response) == absorb:
         raise RegcvError(f"absorb={absorb!r} is the response itself. Name the column of units.")

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from regcv.api.arguments import column_names
 from regcv.engine.job import Job
 from regcv.errors import RegcvError
 from regcv.splits import KFold, Scheme
@@ -82,4 +83,4 @@ def reserved_columns(settings: Mapping[str, Any], earlier: Iterable[Job]) -> lis
         for source in (settings, *map(vars, earlier))
         for value in (source["weights"], source["groups"], *source["scheme"].keys().values())
     ]
-    return [name for name in by_row if isinstance(name, str | int)]
+    return column_names(*by_row)

@@ -4,18 +4,17 @@ from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any, Literal, cast, overload
 
-from regcv.api.arguments import Seed, job, one_of, tuning
-from regcv.api.regression import Engine, Rule
+from regcv.api.arguments import Engine, Rule, Seed, job, one_of, tuning
 from regcv.engine.method import Method
 from regcv.errors import RegcvError
 from regcv.results import BinaryResult, PenalizedBinaryResult, result_of
 
-Kind = Literal["ridge", "lasso", "elastic_net"]
+PenaltyName = Literal["ridge", "lasso", "elastic_net"]
 
 
 @overload
 def cv_logit(
-    formula: str, data: Any, cv: Any = ..., *, penalty: Kind, **options: Any
+    formula: str, data: Any, cv: Any = ..., *, penalty: PenaltyName, **options: Any
 ) -> PenalizedBinaryResult: ...
 @overload
 def cv_logit(
@@ -29,7 +28,7 @@ def cv_logit(  # type: ignore[misc]
     link: Literal["logit", "probit"] = "logit",
     positive: object = None,
     threshold: float = 0.5,
-    penalty: Kind | None = None,
+    penalty: PenaltyName | None = None,
     l1_ratio: float | Iterable[float] | None = None,
     alphas: int | Iterable[float] = 100,
     rule: Rule = "min",

@@ -1,14 +1,11 @@
 """The calls for a numeric response."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, cast
+from typing import Any, cast
 
-from regcv.api.arguments import Seed, job, tuning
+from regcv.api.arguments import Engine, Rule, Seed, job, tuning
 from regcv.engine.method import Method
 from regcv.results import PenalizedResult, RegressionResult, result_of
-
-Engine = Literal["fast", "statsmodels"]
-Rule = Literal["min", "1se"]
 
 
 def cv_ols(

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import inspect
-import warnings
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -19,7 +17,7 @@ from regcv.engine.final import FinalFit
 from regcv.engine.job import Job
 from regcv.engine.outcome import Outcome, Status
 from regcv.engine.run import Run
-from regcv.errors import RegcvError, RegcvWarning
+from regcv.errors import RegcvError
 from regcv.inference.intervals import Interval, conf_int
 from regcv.inference.terms import drop_terms
 from regcv.results import fitted, notes
@@ -33,17 +31,6 @@ _STATUS = {
     Status.ALIASED: "aliased",
     Status.SEPARATED: "separated",
 }
-
-
-def warn(messages: tuple[str, ...] | list[str]) -> None:
-    """Raise each as a RegcvWarning that points at the user's line."""
-    if not messages:
-        return
-    package, frame, level = Path(__file__).parents[1], inspect.currentframe(), 1
-    while frame is not None and Path(frame.f_code.co_filename).is_relative_to(package):
-        frame, level = frame.f_back, level + 1
-    for message in messages:
-        warnings.warn(message, RegcvWarning, stacklevel=level)
 
 
 class Immutable:
@@ -147,6 +134,11 @@ class Result(Immutable, Displayed):
         return self._scores.baseline
 
     @property
+    def _parameters(self) -> float:
+        """The number of coefficients estimated. Under a penalty it is counted as in ``path``."""
+        return int(self._run.outcome.rank.max())
+
+    @property
     def se(self) -> float:
         """The usual standard error of the CV error (glmnet's ``cvsd``).
 
@@ -235,7 +227,7 @@ class Result(Immutable, Displayed):
                 remarks.append(
                     f"{rows} with an unseen level of {absorbed.name} got the average effect."
                 )
-        warn(remarks)
+        notes.warn(remarks)
         return pd.Series(self._run.response(predicted), index, name=sample.recipe.response)
 
     def stability(self) -> pd.DataFrame:
@@ -258,9 +250,9 @@ class Result(Immutable, Displayed):
         return pd.DataFrame(table, self._names)
 
     @property
-    def _honest(self) -> Run:
-        """The run whose error is not flattered by tuning."""
-        return self._run
+    def _honest(self) -> Result:
+        """The result whose error is not flattered by tuning."""
+        return self
 
     def conf_int(self, level: float = 0.95, measure: str | None = None) -> Interval:
         """A confidence interval ``(low, high)`` for the prediction error.
@@ -283,7 +275,7 @@ class Result(Immutable, Displayed):
         >>> low < result.rmse < high
         True
         """
-        return conf_int(self._honest, level, measure, self._job.method.threshold)
+        return conf_int(self._honest._run, level, measure, self._job.method.threshold)
 
     def drop_terms(self, level: float = 0.95) -> pd.DataFrame:
         """The change in CV error when each term is left out, with a paired interval.
@@ -326,5 +318,7 @@ class Result(Immutable, Displayed):
             if "sample_weight" in inspect.signature(fn).parameters:
                 options["sample_weight"] = self._run.weights
             else:
-                warn(["This score is unweighted: give fn a sample_weight parameter to weight it."])
+                notes.warn(
+                    ["This score is unweighted: give fn a sample_weight parameter to weight it."]
+                )
         return fn(self._run.observed, self._run.predicted, **options)

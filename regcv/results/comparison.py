@@ -57,14 +57,11 @@ class Comparison(Immutable, Displayed):
     _entries: dict[Hashable, Entry]  # the baseline's is last
 
     @np.errstate(over="ignore", invalid="ignore")  # a wild fit in logs may have an infinite error
-    def __init__(
-        self, results: Mapping[Hashable, Result], logged: Sequence[Hashable], notes: Sequence[str]
-    ) -> None:
-        """`logged` names the models whose response is the log of the others'."""
-        entries = {n: (Smeared if n in logged else Entry)(r) for n, r in results.items()}
+    def __init__(self, entries: Mapping[Hashable, Entry], notes: Sequence[str]) -> None:
+        logged = [name for name, entry in entries.items() if isinstance(entry, Smeared)]
         reference = next(entry.judged for name, entry in entries.items() if name not in logged)
         run, response, baseline = reference._run, reference._job.formula.response, "baseline"
-        while baseline in results:
+        while baseline in entries:
             baseline = f"({baseline})"
         best = min(entries, key=lambda name: np.nan_to_num(entries[name].error, nan=np.inf))
         tie = rounding(run, entries[best].error)
@@ -84,8 +81,8 @@ class Comparison(Immutable, Displayed):
         if len(run.splits) == 1 and (units := Units(run)).count < 2:
             remarks.append(f"Only one {units.noun} is validated, so no difference has an interval.")
         vars(self).update(
-            _results=dict(results),
-            _entries=entries | {baseline: Baseline(reference)},
+            _results={name: entry.result for name, entry in entries.items()},
+            _entries={**entries, baseline: Baseline(reference)},
             best=best,
             simplest=min(close, key=lambda name: (entries[name].parameters, entries[name].error)),
             baseline=baseline,
@@ -108,7 +105,7 @@ class Comparison(Immutable, Displayed):
     @cached_property
     @np.errstate(over="ignore", invalid="ignore")
     def _paired(self) -> tuple[pd.DataFrame, str]:
-        pairing = Pairing([entry.judged._run for entry in self._entries.values()])
+        pairing = Pairing([entry.run for entry in self._entries.values()])
         best, rows = self._entries[self.best].scored(pairing), []
         for name, entry in self._entries.items():
             paired = (0.0, np.nan, np.nan, np.nan)

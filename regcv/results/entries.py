@@ -15,15 +15,13 @@ from regcv.inference.paired import Pairing, Scored, total_loss
 from regcv.inference.retransform import smeared
 from regcv.results.base import Result
 from regcv.results.binary import BinaryResult
-from regcv.results.penalized import Penalized
 
 
 class Entry:
     """A model as a comparison judges it: by its nested error, if it was tuned."""
 
     def __init__(self, result: Result) -> None:
-        self.result = result
-        self.judged: Result = result._default_nested if isinstance(result, Penalized) else result
+        self.result, self.judged = result, result._honest
         self.run = self.judged._run
 
     @property
@@ -44,13 +42,7 @@ class Entry:
 
     @property
     def parameters(self) -> float:
-        """The number of coefficients estimated. Under a penalty it is counted as in ``path``."""
-        result, sample = self.result, self.run.sample
-        if not isinstance(result, Penalized):
-            return int(self.run.outcome.rank.max())
-        absorbed = sample.design.keys.get("absorb")
-        constants = sample.columns().constant if absorbed is None else len(absorbed.labels)
-        return result._df[result._column].item() + constants
+        return self.result._parameters
 
     @cached_property
     def error(self) -> float:

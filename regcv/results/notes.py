@@ -1,7 +1,10 @@
-"""What a careful reader must know about a result, in sentences."""
+"""What a careful reader must know about a result, in sentences that are raised as warnings."""
 
+import inspect
+import warnings
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,6 +13,18 @@ from regcv.design.naming import counted, listed
 from regcv.engine.outcome import Outcome, Status
 from regcv.engine.run import Run
 from regcv.engine.tuning import TIE, Search
+from regcv.errors import RegcvWarning
+
+
+def warn(messages: Sequence[str]) -> None:
+    """Raise each as a RegcvWarning that points at the user's line."""
+    if not messages:
+        return
+    package, frame, level = Path(__file__).parents[1], inspect.currentframe(), 1
+    while frame is not None and Path(frame.f_code.co_filename).is_relative_to(package):
+        frame, level = frame.f_back, level + 1
+    for message in messages:
+        warnings.warn(message, RegcvWarning, stacklevel=level)
 
 
 def about_splits(outcome: Outcome) -> Iterator[str]:

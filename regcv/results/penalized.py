@@ -14,10 +14,9 @@ from regcv.engine.job import Job
 from regcv.engine.loop import on_all_rows
 from regcv.engine.outcome import Outcome
 from regcv.engine.run import Run
-from regcv.engine.sample import Sample
 from regcv.engine.tuning import Search
 from regcv.results import notes
-from regcv.results.base import Result, warn
+from regcv.results.base import Result
 from regcv.results.binary import BinaryResult
 from regcv.results.regression import RegressionResult
 from regcv.solvers.penalized import PenalizedLeastSquares
@@ -30,11 +29,12 @@ class Penalized(Result, Generic[Plain]):
     """What a tuned model adds. Its errors are those at ``alpha``, and so are optimistic."""
 
     _search: Search
+    _outer: Splits | None  # for ``nested()``, in a comparison: the splits that all models share
     _plain: type[Plain]
 
-    def __init__(self, job: Job, run: Run, search: Search) -> None:
+    def __init__(self, job: Job, run: Run, search: Search, outer: Splits | None) -> None:
         super().__init__(job, run)
-        vars(self)["_search"] = search
+        vars(self).update(_search=search, _outer=outer)
 
     @property
     def _scores(self) -> Outcome:
@@ -97,6 +97,13 @@ class Penalized(Result, Generic[Plain]):
         return np.count_nonzero(self._whole_path.coefs[:, 1:], axis=1)
 
     @property
+    def _parameters(self) -> float:
+        sample = self._run.sample
+        absorbed = sample.design.keys.get("absorb")
+        constants = sample.columns().constant if absorbed is None else len(absorbed.labels)
+        return self._df[self._column].item() + constants
+
+    @property
     def path(self) -> pd.DataFrame:
         """By penalty, largest first: the CV error, its ``se``, and ``df`` on all rows.
 
@@ -136,29 +143,26 @@ class Penalized(Result, Generic[Plain]):
         >>> lasso.nested(5).splits["alpha"].size
         5
         """
-        result = self._default_nested if outer is None else self._nested(outer)
-        warn([note for note in result.notes if note not in self.notes])
+        result = self._honest if outer is None else self._nested(outer)
+        notes.warn([note for note in result.notes if note not in self.notes])
         return result
 
     @cached_property
-    def _default_nested(self) -> Plain:
+    def _honest(self) -> Plain:
         return self._nested(None)
 
     @property
     def _is_nested(self) -> bool:
         """Whether ``nested()`` has been run."""
-        return "_default_nested" in vars(self)
-
-    @property
-    def _honest(self) -> Run:
-        return self._default_nested._run
+        return "_honest" in vars(self)
 
     def _nested(self, outer: Any) -> Plain:
-        return self._nested_on(*self._job.outer_splits(self._run.sample, self._run.splits, outer))
-
-    def _nested_on(self, sample: Sample, splits: Splits) -> Plain:
-        job, learner = self._job, self._run.learner
-        return self._plain(job, Run(sample, splits, learner, job.nested(sample, splits)))
+        job, run = self._job, self._run
+        if outer is None and self._outer is not None:
+            sample, splits = run.sample, self._outer
+        else:
+            sample, splits = job.outer_splits(run.sample, run.splits, outer)
+        return self._plain(job, Run(sample, splits, run.learner, job.nested(sample, splits)))
 
 
 class PenalizedResult(Penalized[RegressionResult], RegressionResult):
