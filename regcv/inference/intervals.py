@@ -94,7 +94,7 @@ def conf_int(
 ) -> Interval:
     """The interval for a run's prediction error. For a tuned model, pass the nested run."""
     check_level(level)
-    known = list(_NAMES)[2:] if run.learner.link else list(_NAMES)[:2]
+    known = ["log_loss", "error_rate", "brier", "auc"] if run.learner.link else ["mse", "rmse"]
     measure = known[0] if measure is None else measure
     if measure not in known:
         raise RegcvError(f"measure must be {' or '.join(map(repr, known))}, not {measure!r}.")
@@ -120,14 +120,13 @@ def conf_int(
         method = "nested cross-validation" + ", clustered by group" * run.splits.grouped
 
     if measure in ("error_rate", "auc"):
-        rated = _auc if measure == "auc" else _error_rate
-        rate, spread, trials = rated(run, Units(run), threshold)
+        rate, spread, trials = _auc(run) if measure == "auc" else _error_rate(run, threshold)
         low, high = _wilson(rate, spread.times(nesting.inflation), trials, level)
         return Interval(low, high, level, measure, f"{method}, in Wilson's form", covers)
     estimate = run.loss
     if measure == "brier":
-        estimate = run.mean(_brier_losses)
-        spread = mean_spread(run, estimate, _brier_losses)[1]
+        estimate = run.mean(brier_losses)
+        spread = mean_spread(run, estimate, brier_losses)[1]
     margin = spread.times(nesting.inflation).margin(level)
     centre, factor = estimate * nesting.shrinkage, np.exp(min(margin / (estimate or 1), 700))
     low, high = centre / factor, max(centre * factor, estimate)
@@ -141,7 +140,7 @@ def _loss_spread(run: Run) -> tuple[int, Spread]:
     return mean_spread(run, run.loss, lambda local: local.losses)
 
 
-def _brier_losses(run: Run) -> Floats:
+def brier_losses(run: Run) -> Floats:
     return (run.observed - run.predicted) ** 2
 
 
@@ -160,12 +159,13 @@ def _nesting(run: Run, variance: float, pairs: FoldPairs, single: Run, double: R
     return _Nesting(inflation, np.exp(-np.clip(slope * (own - 1 / run.sample.n), 0, STEEPEST)))
 
 
-def _error_rate(run: Run, units: Units, threshold: float) -> tuple[float, Spread, int]:
+def _error_rate(run: Run, threshold: float) -> tuple[float, Spread, int]:
+    units = Units(run)
     wrong = (measures.called(run.predicted, threshold) != run.observed).astype(float)
     return units.mean(wrong), units.spread(wrong), units.count
 
 
-def _auc(run: Run, units: Units, threshold: float) -> tuple[float, Spread, int]:
+def _auc(run: Run) -> tuple[float, Spread, int]:
     """A row's influence is the pairs that it wins, less its due share of those that it is in."""
     y, weights = run.observed, run.sample.block.rows(run.rows).weights
     won, met = measures.pairs_within(y, y - run.errors, weights, run.split)
@@ -174,7 +174,7 @@ def _auc(run: Run, units: Units, threshold: float) -> tuple[float, Spread, int]:
             "AUC compares a positive with a negative row of the same split, and no split here "
             "has both. Use k-fold, or cv=LeavePairOut()."
         )
-    auc = float(won.sum() / met.sum())
+    auc, units = float(won.sum() / met.sum()), Units(run)
     fewest = min(len(np.unique(units.codes[(y == side) & (met > 0)])) for side in (0, 1))
     return auc, units.spread_of_total(2 * (won - auc * met) / met.sum()), fewest
 

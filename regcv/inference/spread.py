@@ -21,9 +21,9 @@ from regcv.engine.run import Run
 from regcv.errors import RegcvError
 
 
-def check_level(level: float) -> None:
+def check_level(level: float, usual: float = 0.95) -> None:
     if not (isinstance(level, Real) and 0 < level < 1):
-        raise RegcvError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
+        raise RegcvError(f"level must be between 0 and 1, such as {usual}, not {level!r}.")
 
 
 @dataclass(frozen=True, eq=False)

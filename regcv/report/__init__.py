@@ -10,7 +10,7 @@ from regcv.report.document import (
     Figure,
     Heading,
     Paragraph,
-    Table,
+    Tabular,
 )
 from regcv.report.files import destination, write
 from regcv.report.grid import clipped
@@ -26,7 +26,7 @@ __all__ = [
     "Figure",
     "Heading",
     "Paragraph",
-    "Table",
+    "Tabular",
     "clipped",
     "destination",
     "number",

@@ -37,7 +37,7 @@ class Facts:
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class Tabular:
     """The first ``max_rows`` rows of a frame, with its index as the first column."""
 
     frame: pd.DataFrame
@@ -67,7 +67,7 @@ class Figure:
     caption: str
 
 
-Block = Heading | Paragraph | Facts | Table | Bullets | Code | Figure
+Block = Heading | Paragraph | Facts | Tabular | Bullets | Code | Figure
 
 
 @dataclass(frozen=True)

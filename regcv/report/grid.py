@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from regcv.report.digits import number, numbers
-from regcv.report.document import Table
+from regcv.report.document import Tabular
 
 GAP = 2  # characters between columns
 _NARROWEST_TEXT = 24
@@ -40,7 +40,7 @@ class Grid:
 Panel = list[tuple[Column, int]]  # columns that fit side by side, each with its width
 
 
-def grid(table: Table) -> Grid:
+def grid(table: Tabular) -> Grid:
     """Format the rows of ``table`` that are shown."""
     frame = table.frame.iloc[: table.max_rows]
     columns = [_index_column(frame.index)]
@@ -105,6 +105,13 @@ def _align_points(cells: list[str]) -> list[str]:
     tails = [len(cell) - cell.index(".") if "." in cell else 0 for cell in cells]
     longest = max(tails, default=0)
     return [cell and cell + " " * (longest - tail) for cell, tail in zip(cells, tails, strict=True)]
+
+
+def padding(cell: str) -> tuple[str, str]:
+    """A numeric cell's digits, and the point and zeros that its trailing blanks stand for."""
+    digits = cell.rstrip()
+    missing = "0" * (len(cell) - len(digits))
+    return digits, "." + missing[1:] if missing and "." not in digits else missing
 
 
 def display_width(text: str) -> int:

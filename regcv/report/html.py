@@ -14,9 +14,9 @@ from regcv.report.document import (
     Figure,
     Heading,
     Paragraph,
-    Table,
+    Tabular,
 )
-from regcv.report.grid import Column, grid, panels
+from regcv.report.grid import Column, grid, padding, panels
 from regcv.report.images import image
 
 _TABLE_WIDTH = 84  # characters across a printed page, where nothing can scroll
@@ -86,7 +86,7 @@ def _block(block: Block, heading: str) -> str:
             return _nest("ul", (_text("li", item) for item in items))
         case Code(text):
             return f"<pre>{_text('code', text)}</pre>"
-        case Table():
+        case Tabular():
             return _table(block)
         case Figure(_, caption):
             source = "data:image/svg+xml;base64," + b64encode(image(block, "svg")).decode()
@@ -94,7 +94,7 @@ def _block(block: Block, heading: str) -> str:
             return _nest("figure", [picture, _text("figcaption", caption)])
 
 
-def _table(table: Table) -> str:
+def _table(table: Tabular) -> str:
     cells = grid(table)
     parts = [_text("figcaption", table.caption)] if table.caption else []
     for panel in panels(cells.columns, _TABLE_WIDTH):
@@ -126,11 +126,8 @@ def _class(column: Column) -> str:
 
 def _digit_blanks(cell: str) -> str:
     """Pad with blanks as wide as the point and the digits they stand for."""
-    digits = cell.rstrip()
-    blanks = "\N{FIGURE SPACE}" * (len(cell) - len(digits))
-    if blanks and "." not in digits:
-        blanks = "\N{PUNCTUATION SPACE}" + blanks[1:]
-    return digits + blanks
+    digits, missing = padding(cell)
+    return digits + missing.replace("0", "\N{FIGURE SPACE}").replace(".", "\N{PUNCTUATION SPACE}")
 
 
 def _text(tag: str, text: str, attributes: str = "") -> str:

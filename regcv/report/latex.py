@@ -16,9 +16,9 @@ from regcv.report.document import (
     Figure,
     Heading,
     Paragraph,
-    Table,
+    Tabular,
 )
-from regcv.report.grid import Column, Panel, display_width, grid, panels, wrap
+from regcv.report.grid import Column, Panel, display_width, grid, padding, panels, wrap
 from regcv.report.latex_text import CHARACTER_MACRO, escape
 
 _TABLE_WIDTH = 78  # characters of small type across a page
@@ -55,7 +55,7 @@ def _block(block: Block, images: Iterator[str]) -> str:
         case Code(text):
             lines = [rf"\hangindent=2em\mbox{{}}{escape(line)}\par" for line in text.splitlines()]
             return _environment("flushleft", r"\small\ttfamily\setlength{\parskip}{0pt}", lines)
-        case Table():
+        case Tabular():
             return _table(block)
         case Figure(_, caption):
             picture = rf"\includegraphics[width=0.75\linewidth]{{{next(images)}}}\par"
@@ -79,7 +79,7 @@ def _facts(pairs: Sequence[tuple[str, str]]) -> str:
     )
 
 
-def _table(table: Table) -> str:
+def _table(table: Tabular) -> str:
     cells = grid(table)
     pieces = [piece for panel in panels(cells.columns, _TABLE_WIDTH) for piece in _tabulars(panel)]
     if table.caption:
@@ -124,9 +124,6 @@ def _stack(lines: list[str], anchor: str, side: str) -> str:
 
 
 def _number(cell: str) -> str:
-    digits = cell.rstrip()
-    blanks = "0" * (len(cell) - len(digits))
-    if blanks and "." not in digits:
-        blanks = "." + blanks[1:]
+    digits, missing = padding(cell)
     text = "$-$" + escape(digits[1:]) if digits.startswith("-") else escape(digits)
-    return rf"{text}\phantom{{{blanks}}}" if blanks else text
+    return rf"{text}\phantom{{{missing}}}" if missing else text

@@ -12,7 +12,7 @@ from regcv.report.document import (
     Figure,
     Heading,
     Paragraph,
-    Table,
+    Tabular,
 )
 from regcv.report.grid import Column, display_width, grid
 
@@ -45,7 +45,7 @@ def _block(block: Block, images: Iterator[str]) -> str:
         case Code(text):
             fence = "``" + max(re.findall("`+", text), default="`")
             return f"{fence}python\n{text}\n{fence}"
-        case Table():
+        case Tabular():
             cells = grid(block)
             rows = zip(*map(_column, cells.columns), strict=True)
             body = "\n".join(f"| {' | '.join(row)} |" for row in rows)

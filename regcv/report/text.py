@@ -12,7 +12,7 @@ from regcv.report.document import (
     Figure,
     Heading,
     Paragraph,
-    Table,
+    Tabular,
 )
 from regcv.report.grid import GAP, Panel, display_width, grid, panels, wrap
 
@@ -43,7 +43,7 @@ def _lines(block: Block) -> list[str]:
         case Code(text):
             # Not wrapped: a break inside a string literal would stop it from running.
             return [f"    {line}" for line in text.splitlines()]
-        case Table():
+        case Tabular():
             return _table(block)
         case Figure():
             return []
@@ -53,7 +53,7 @@ def _hanging(first: str, text: str, rest: str) -> list[str]:
     return [(rest if i else first) + line for i, line in enumerate(wrap(text, WIDTH - len(first)))]
 
 
-def _table(table: Table) -> list[str]:
+def _table(table: Tabular) -> list[str]:
     cells = grid(table)
     lines = wrap(table.caption, WIDTH) if table.caption else []
     for i, panel in enumerate(panels(cells.columns, WIDTH)):

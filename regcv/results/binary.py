@@ -11,6 +11,7 @@ import pandas as pd
 
 from regcv import measures
 from regcv.arrays import Floats, Mask
+from regcv.inference.intervals import brier_losses
 from regcv.results.base import Result
 
 
@@ -75,8 +76,7 @@ class BinaryResult(Result):
     @property
     def brier(self) -> float:
         """The mean squared difference between outcome and held-out probability."""
-        run = self._run
-        return float(np.average((run.observed - run.predicted) ** 2, weights=run.weights))
+        return self._run.mean(brier_losses)
 
     @cached_property
     def auc(self) -> float:

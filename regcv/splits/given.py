@@ -55,16 +55,16 @@ class Pairs(Scheme):
         kind: Kind = "custom"
         if all(r.window is None for r in rounds):
             kind = "folds" if all(len(r) == r.cells.count for r in rounds) else "holdout"
-        source = f"from {type(self.source).__name__}" if self._is_splitter else "as given"
+        source = f"from {type(self.source).__name__}" if self.is_splitter else "as given"
         text = f"{sum(map(len, rounds)):,} splits {source}"
         return Splits(rounds, kind, text, grouped=bool(census.groups))
 
     @property
-    def _is_splitter(self) -> bool:
+    def is_splitter(self) -> bool:
         return hasattr(self.source, "split")
 
     def _pairs(self, census: Census) -> Iterator[Any]:
-        if not self._is_splitter:
+        if not self.is_splitter:
             yield from self.source
             return
 

@@ -56,12 +56,12 @@ def test_names_are_drawn_as_typed(plot):
         lambda ax: figures.null_ratio(ax, X, 0.0, np.nan, 0.5),
         lambda ax: figures.cv_curve(ax, [1], [2], [np.nan], [0], 1, 1),
         lambda ax: figures.cv_curve(ax, [10, 1, 0], [3, 2, 2.5], [0.1] * 3, [0, 1, 2], 0, 1),
-        lambda ax: figures.coefficient_paths(ax, [1], [[0, 0]], ["a", "b"]),
+        lambda ax: figures.coefficient_paths(ax, [1], [[0, 0]], ["a", "b"], 1),
         lambda ax: figures.coefficient_paths(ax, [1, 2], np.empty((2, 0)), [], 1),
         lambda ax: figures.differences(ax, ["a"], [0], [np.nan], [np.nan]),
         lambda ax: figures.differences(ax, "abc", [0, 1, 1e9], [0, -1, 1e3], [0, 2, 1e10]),
         lambda ax: figures.split_diagram(ax, [[1, 2]], [1], [0, 1]),
-        lambda ax: figures.calibration(ax, [0, 1, 1], [0.5] * 3),
+        lambda ax: figures.calibration(ax, [0, 1, 1], [0.5] * 3, [1] * 3),
         lambda ax: figures.accuracy_bubbles(ax, "ab", [1, 1], [0, np.nan], [0, np.nan]),
     ],
 )
@@ -128,7 +128,7 @@ def test_a_report_on_huge_input_is_small(tmp_path):
     plots = [
         lambda ax: figures.predictions(ax, y + noise, y),
         lambda ax: figures.split_errors(ax, np.arange(len(y)), noise**2),
-        lambda ax: figures.coefficient_paths(ax, X, paths, range(5000)),
+        lambda ax: figures.coefficient_paths(ax, X, paths, range(5000), X[2]),
     ]
     document = Document("T", [Figure(plot, "") for plot in plots])
     assert write(document, tmp_path / "r.html").stat().st_size < 1_000_000

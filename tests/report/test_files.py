@@ -18,7 +18,7 @@ from regcv.report import (
     Figure,
     Heading,
     Paragraph,
-    Table,
+    Tabular,
     to_html_fragment,
     write,
 )
@@ -34,7 +34,7 @@ LINE = Figure(lambda ax: ax.plot([0, 1]), "A line")
 def everywhere(text):
     frame = pd.DataFrame({text: [text]}, index=[text])
     blocks = [Heading(text), Paragraph(text), Paragraph(text, lead=True), Facts([("k", text)])]
-    return Document(text, [*blocks, Bullets([text]), Table(frame, text), Code(text)])
+    return Document(text, [*blocks, Bullets([text]), Tabular(frame, text), Code(text)])
 
 
 def texts_in(html):
@@ -72,8 +72,8 @@ def test_latex_compiles_fits_and_prints_text_as_typed(tmp_path):
         *everywhere("收入 β\n\n[x]").blocks,
         Paragraph(alphabets),
         Facts([("Formula", formula), ("Name", "long" * 60)]),
-        Table(pd.DataFrame({"formula": [formula] * 5})),
-        Table(pd.DataFrame(-1.5, range(90), range(25)), max_rows=None),
+        Tabular(pd.DataFrame({"formula": [formula] * 5})),
+        Tabular(pd.DataFrame(-1.5, range(90), range(25)), max_rows=None),
         Bullets([]),
         LINE,
     ]

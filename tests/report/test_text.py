@@ -4,11 +4,11 @@ import sys
 import numpy as np
 import pandas as pd
 
-from regcv.report import Bullets, Document, Facts, Figure, Heading, Paragraph, Table, to_text
+from regcv.report import Bullets, Document, Facts, Figure, Heading, Paragraph, Tabular, to_text
 
 
 def table_lines(frame, **options):
-    return to_text(Document("T", [Table(frame, **options)])).splitlines()[3:]
+    return to_text(Document("T", [Tabular(frame, **options)])).splitlines()[3:]
 
 
 def test_layout():

@@ -24,7 +24,7 @@ import numpy as np
 from regcv.arrays import Floats, Ints
 from regcv.engine.run import Run
 from regcv.inference.overfit.expected import expected_ratio, unweighted_errors
-from regcv.inference.overfit.sharing import Pairs, pairs, row_totals
+from regcv.inference.overfit.sharing import SplitPairs, pairs, row_totals
 from regcv.inference.overfit.weighting import Weighting
 
 QUANTILES = 2000
@@ -114,7 +114,7 @@ class _Covariances:
         variance, covariance = 2 * (np.array([squares, products]) / self.typical_gap**2 + remainder)
         return 2 * squares, cubes, variance, covariance
 
-    def _remainder(self, pair: Pairs) -> tuple[float, float]:
+    def _remainder(self, pair: SplitPairs) -> tuple[float, float]:
         """Half of each covariance, less what `row_totals` has counted."""
         s, t, sizes = pair.s, pair.t, self.sizes
         (tt, tv), (vt, vv) = pair.shared / (sizes[:, None, s] * sizes[None, :, t])

@@ -13,6 +13,11 @@ from regcv.errors import RegcvError
 from regcv.inference.overfit.weighting import Weighting
 
 
+def is_size(value: float) -> bool:
+    """Whether this is a finite number, zero or more."""
+    return isinstance(value, Real) and not isinstance(value, bool) and 0 <= value < math.inf
+
+
 def theoretical_ratio(n: float, p: float) -> float:
     """The textbook ratio of expected training MSE to expected validation MSE.
 
@@ -33,7 +38,7 @@ def theoretical_ratio(n: float, p: float) -> float:
     0.316
     """
     for name, value in (("n", n), ("p", p)):
-        if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= value < math.inf:
+        if not is_size(value):
             raise RegcvError(f"{name} must be a count, zero or more, not {value!r}.")
     n, p = float(n), float(p)
     if n < p + 1:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -15,10 +14,11 @@ from regcv.engine.run import Run
 from regcv.errors import RegcvError
 from regcv.inference.overfit import fitted, wording
 from regcv.inference.overfit.approximation import Approximation, approximation
-from regcv.inference.overfit.expected import expected_ratio, theoretical_ratio
+from regcv.inference.overfit.expected import expected_ratio, is_size, theoretical_ratio
 from regcv.inference.overfit.given_design import given_design
 from regcv.inference.overfit.simulation import Draws, simulation
-from regcv.inference.overfit.weighting import Kind, Weighting, weighting_of
+from regcv.inference.overfit.weighting import Weighting, WeightKind, weighting_of
+from regcv.inference.spread import check_level
 from regcv.runtime import single_threaded_blas
 
 # With this many more training rows than coefficients, simulation is no more accurate.
@@ -88,7 +88,7 @@ class OverfitTest:
         return given_design(self._run, self._weights).pvalue(self.observed_ratio)
 
     @property
-    def weights(self) -> Kind | None:
+    def weights(self) -> WeightKind | None:
         """How unequal weights were read: as ``"survey"``, ``"precision"`` or ``"mixed"``."""
         return self._weights.kind
 
@@ -114,9 +114,8 @@ class OverfitTest:
 
 def overfit_test(run: Run, level: float = 0.05, tolerance: float = 0.1) -> OverfitTest:
     """Test a cross-validated least-squares fit."""
-    if not (_is_number(level) and 0 < level < 1):
-        raise RegcvError(f"level must be between 0 and 1, such as 0.05, not {level!r}.")
-    if not (_is_number(tolerance) and 0 <= tolerance < math.inf):
+    check_level(level, usual=0.05)
+    if not is_size(tolerance):
         raise RegcvError(
             f"tolerance must be zero or more, such as 0.1 for an excess of 10%, not {tolerance!r}."
         )
@@ -170,10 +169,6 @@ def null_distribution(run: Run, weights: Weighting) -> tuple[float, Draws | Appr
         return expected, approximation(run, constant, weights)
     simulated = expected_ratio(outcome, rank, constant, weights)
     return expected, Draws(draws.ratios * (expected / simulated))
-
-
-def _is_number(value: object) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool)
 
 
 def _count(mean: float) -> float:

@@ -19,7 +19,7 @@ COMPARED = 48  # splits whose rows are compared between rounds
 
 
 @dataclass(frozen=True, eq=False)
-class Pairs:
+class SplitPairs:
     """Ordered pairs of splits (s, t), each standing for `count` pairs like it."""
 
     s: Ints
@@ -79,22 +79,22 @@ def _trained(round_: Round, values: Floats) -> Floats:
     return np.cumsum(opened - closed, dtype=float)
 
 
-def pairs(run: Run) -> Iterator[Pairs]:
+def pairs(run: Run) -> Iterator[SplitPairs]:
     """A weighted sample of all ordered pairs of splits, complete where there are few."""
     rounds = run.splits.rounds
     starts = np.cumsum([0, *map(len, rounds)])
-    chosen = _spaced(len(rounds), COMPARED)
+    chosen = _middles(len(rounds), COMPARED)
     for number in chosen:
         round_, start = rounds[number], starts[number]
         sizes = run.sample.sizes(round_.cells)
         within = _subsets if round_.held.shape[1] > 1 else _cells
         s, t, count, shared = within(round_, sizes)
-        yield Pairs(start + s, start + t, count * len(rounds) / len(chosen), shared)
+        yield SplitPairs(start + s, start + t, count * len(rounds) / len(chosen), shared)
     if len(rounds) > 1:
         yield _between_rounds(run, starts)
 
 
-def _spaced(count: int, most: int) -> Ints:
+def _middles(count: int, most: int) -> Ints:
     """The middles of up to `most` equal stretches of range(count)."""
     taken = min(count, most)
     return (2 * np.arange(taken) + 1) * count // (2 * taken)
@@ -108,7 +108,7 @@ def _complements(n: float, v: Floats, w: Floats, both: Floats) -> Floats:
 def _cells(round_: Round, sizes: Ints) -> tuple[Ints, Ints, Floats, Floats]:
     """Pairs of splits that each validate one cell. Neighbours share most, so all are taken."""
     total = len(round_)
-    origins, own = _spaced(total, ORIGINS), _spaced(total, ORIGINS * LAGS)
+    origins, own = _middles(total, ORIGINS), _middles(total, ORIGINS * LAGS)
     edges = np.arange(1, total + 1)
     if total > LAGS:
         edges = np.unique(np.geomspace(1, total, 2 * LAGS).round().astype(int))
@@ -139,7 +139,7 @@ def _subsets(round_: Round, sizes: Ints) -> tuple[Ints, Ints, Floats, Floats]:
     a standard deviation either side of the mean, stand for them all.
     """
     total, n, cells = len(round_), float(sizes.sum()), round_.cells.count
-    s = _spaced(total, ORIGINS)
+    s = _middles(total, ORIGINS)
     v = sizes[round_.held[s]].sum(axis=1).astype(float)
     width = round_.held.shape[1]
     possible = math.comb(cells, min(width, cells - width, 8))  # enough to tell few from many
@@ -150,10 +150,10 @@ def _subsets(round_: Round, sizes: Ints) -> tuple[Ints, Ints, Floats, Floats]:
     return s, s, count, _complements(n, v, v, both.ravel())
 
 
-def _between_rounds(run: Run, starts: Ints) -> Pairs:
+def _between_rounds(run: Run, starts: Ints) -> SplitPairs:
     """Pairs of splits from different rounds, whose rows are compared as bits."""
     rounds, total = run.splits.rounds, starts[-1]
-    chosen = _spaced(total, COMPARED)
+    chosen = _middles(total, COMPARED)
     owner = np.searchsorted(starts, chosen, side="right") - 1
     i, j = np.nonzero(owner[:, None] < owner)
 
@@ -170,6 +170,6 @@ def _between_rounds(run: Run, starts: Ints) -> Pairs:
         return shared
 
     count = float(total) ** 2 - np.sum(np.diff(starts) ** 2.0)
-    return Pairs(
+    return SplitPairs(
         chosen[i], chosen[j], np.full(len(i), count / max(len(i), 1)), run.sample.total(part)
     )

@@ -22,7 +22,7 @@ from regcv.engine.block import Block
 from regcv.engine.run import Run
 from regcv.inference.overfit.fitted import WholeFit
 
-Kind = Literal["survey", "precision", "mixed"]
+WeightKind = Literal["survey", "precision", "mixed"]
 
 WITNESSES = 2000  # rows whose residuals choose θ
 EVIDENCE = 2.0  # a θ is plausible if its log-likelihood is within this of the greatest
@@ -44,7 +44,7 @@ class Weighting:
     concentration: float = 1.0  # of the variance between folds, as heavy rows take the leverage
 
     @property
-    def kind(self) -> Kind | None:
+    def kind(self) -> WeightKind | None:
         if self.precision is None:
             return None
         return "survey" if self.precision == 0 else "precision" if self.precision == 1 else "mixed"

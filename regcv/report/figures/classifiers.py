@@ -10,14 +10,7 @@ from numpy.typing import ArrayLike
 
 from regcv.report.digits import numbers
 from regcv.report.figures.placement import name_points
-from regcv.report.figures.style import (
-    BLUE,
-    GREY,
-    SMALL,
-    label_axes,
-    legend,
-    short_names,
-)
+from regcv.report.figures.style import BLUE, GREY, SMALL, label_axes, legend, short_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -38,12 +31,9 @@ def roc(ax: Axes, fpr: ArrayLike, tpr: ArrayLike, auc: float) -> None:
     label_axes(ax, "False-positive rate", "True-positive rate")
 
 
-def calibration(
-    ax: Axes, y: ArrayLike, probability: ArrayLike, weights: ArrayLike | None = None
-) -> None:
+def calibration(ax: Axes, y: ArrayLike, probability: ArrayLike, weights: ArrayLike) -> None:
     """The share of positives against the mean probability, in bins of about equal size."""
-    outcome, p = np.asarray(y, float), np.asarray(probability, float)
-    w = np.ones(len(p)) if weights is None else np.asarray(weights, float)
+    outcome, p, w = (np.asarray(v, float) for v in (y, probability, weights))
     validated = np.isfinite(p) & (w > 0)
     outcome, p, w = outcome[validated], p[validated], w[validated]
     count = int(np.clip(len(p) // 20, 2, 10))

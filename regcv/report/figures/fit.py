@@ -8,14 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from regcv.errors import RegcvError
-from regcv.report.figures.style import (
-    BLUE,
-    ORANGE,
-    PALE,
-    RED,
-    label_axes,
-    legend,
-)
+from regcv.report.figures.style import BLUE, ORANGE, PALE, PALE_BLUE, RED, label_axes, legend
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,7 +28,7 @@ def predictions(ax: Axes, observed: ArrayLike, predicted: ArrayLike, response: s
         ax.scatter(x, y, size, BLUE, alpha=alpha, linewidths=0, rasterized=len(x) > 500)
     else:
         # The palest shade is still dark enough to show a lone outlier.
-        shades = LinearSegmentedColormap.from_list("rows", ["#A5CFEA", BLUE, "#04213A"])
+        shades = LinearSegmentedColormap.from_list("rows", [PALE_BLUE, BLUE, "#04213A"])
         cells = ax.hexbin(
             x, y, gridsize=60, mincnt=1, cmap=shades, norm=LogNorm(vmin=1), lw=0.2, rasterized=True
         )

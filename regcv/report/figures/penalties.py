@@ -75,7 +75,7 @@ def coefficient_paths(
     alphas: ArrayLike,
     coefficients: ArrayLike,
     names: Sequence[object],
-    alpha: float | None = None,
+    alpha: float,
     *,
     ylabel: str = "Coefficient",
 ) -> None:
@@ -84,7 +84,7 @@ def coefficient_paths(
 
     x, paths = np.asarray(alphas, float), np.asarray(coefficients, float)
     peak = np.abs(paths).max(axis=0)
-    chosen = peak if alpha is None else np.abs(paths[np.abs(x - alpha).argmin()])
+    chosen = np.abs(paths[np.abs(x - alpha).argmin()])
     ranked = np.lexsort((-peak, -chosen))
     ranked = ranked[peak[ranked] > 0]
     named, others = ranked[: len(PALETTE)], ranked[len(PALETTE) :]
@@ -101,9 +101,8 @@ def coefficient_paths(
         ax.add_collection(LineCollection(lines, colors=PALE, lw=0.7, rasterized=len(lines) > 50))
         handles += ax.plot([], [], color=PALE)
         texts.append(f"{len(others):,} more")
-    if alpha is not None:
-        handles.append(ax.axvline(alpha, color=GREY, ls=":"))
-        texts.append("Chosen penalty")
+    handles.append(ax.axvline(alpha, color=GREY, ls=":"))
+    texts.append("Chosen penalty")
     ax.autoscale_view()
     key = ax.legend(
         handles,

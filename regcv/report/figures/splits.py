@@ -15,6 +15,7 @@ from regcv.report.figures.style import (
     BLUE,
     MOST_NAMES,
     ORANGE,
+    PALE_BLUE,
     count_ticks,
     error_scale,
     label_axes,
@@ -123,7 +124,7 @@ def split_diagram(
 
     matrix, split_numbers, row_numbers = np.asarray(roles), np.asarray(splits), np.asarray(rows)
     # Training and validation differ in lightness too, for a page printed in grey.
-    colours = {"Unused": "#EEEEEE", "Training": "#A5CFEA", "Validation": "#B84A00"}
+    colours = {"Unused": "#EEEEEE", "Training": PALE_BLUE, "Validation": "#B84A00"}
     shades = ListedColormap(list(colours.values()))
     ax.imshow(matrix, shades, vmin=0, vmax=2, aspect="auto", interpolation="nearest")
     if len(matrix) <= 40:

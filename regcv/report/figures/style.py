@@ -16,20 +16,14 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # Okabe and Ito's palette, which stays distinct under every common colour blindness.
-BLUE, ORANGE, GREEN, RED, PURPLE, SKY = PALETTE = (
-    "#0072B2",
-    "#E69F00",
-    "#009E73",
-    "#D55E00",
-    "#CC79A7",
-    "#56B4E9",
-)
-GREY, PALE = "#666666", "#C8C8C8"
+BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
+PALETTE = (BLUE, ORANGE, GREEN, RED, "#CC79A7", "#56B4E9")
+GREY, PALE, PALE_BLUE = "#666666", "#C8C8C8", "#A5CFEA"
 SMALL = 9  # points
 MOST_NAMES = 20  # that fit down the side of a plot
 
 
-def literal(text: str) -> str:
+def _literal(text: str) -> str:
     """``text`` with its dollars kept out of maths mode, and no characters that SVG forbids."""
     shown = "".join(c if c.isprintable() or c == "\n" else " " for c in text)
     return shown.replace("$", r"\$")
@@ -47,7 +41,7 @@ def short_names(names: Iterable[object], limit: int = 28) -> list[str]:
     shortened = max(map(cut, heads), key=lambda cuts: len(set(cuts)))
     if len(set(shortened)) < len(set(texts)):
         shortened = [f"{text} ({i})" for i, text in enumerate(shortened, start=1)]
-    return [literal(text) for text in shortened]
+    return [_literal(text) for text in shortened]
 
 
 def label_axes(ax: Axes, x: str, y: str) -> None:

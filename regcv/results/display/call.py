@@ -97,7 +97,7 @@ class Script:
                 return self.value("folds", scheme.labels)
             return self.placeholder("folds", "the fold labels, one a row")
         if isinstance(scheme, Pairs):
-            if hasattr(scheme.source, "split"):
+            if scheme.is_splitter:
                 return self.placeholder("splitter", repr(scheme.source))
             return self.placeholder("splits", "the (train, test) positions")
         written: Any = scheme

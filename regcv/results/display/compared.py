@@ -10,7 +10,7 @@ import pandas as pd
 
 from regcv.design.naming import counted, listed
 from regcv.engine.job import Job
-from regcv.report import Block, Facts, Figure, Heading, Table, figures, pvalue
+from regcv.report import Block, Facts, Figure, Heading, Tabular, figures, pvalue
 from regcv.results.comparison import Comparison, notes_by_model
 from regcv.results.display import finding, methods, plots, tables
 from regcv.results.display.call import Script
@@ -63,7 +63,7 @@ class ComparisonView(View):
             "Method": [model.job.method.name for model in self.models.values()],
             "Formula": [_specification(model.job) for model in self.models.values()],
         }
-        yield Table(pd.DataFrame(described, self.table.index[:-1].rename("Model")), max_rows=None)
+        yield Tabular(pd.DataFrame(described, self.table.index[:-1].rename("Model")), max_rows=None)
         names = {"parameters": "Parameters", f"train_{measure}": f"Training {self.measure}"}
         yield self._by_model(names | {measure: f"Validation {self.measure}", "se": "SE"}, None)
         yield from self.figures("complexity")
@@ -110,16 +110,16 @@ class ComparisonView(View):
             pairs.append(("Judged by nested error", listed(tuned)))
         return Facts(pairs)
 
-    def _ranking(self, most: int | None) -> Table:
+    def _ranking(self, most: int | None) -> Tabular:
         names = {self.comparison.measure: capital(self.measure)}
         names |= {"difference": "Above the best", "low": "95% low", "high": "95% high"}
         return self._by_model(names | {"pvalue": "p"}, most)
 
-    def _by_model(self, names: dict[str, str], most: int | None) -> Table:
+    def _by_model(self, names: dict[str, str], most: int | None) -> Tabular:
         """Some columns of the table. Where not all rows fit, the best come first."""
         table = self.table.assign(pvalue=self.table["pvalue"].map(pvalue, na_action="ignore"))
         table = table[list(names)].rename(columns=names).rename_axis("Model")
-        return Table(table.iloc[self.order] if most and len(table) > most else table, "", most)
+        return Tabular(table.iloc[self.order] if most and len(table) > most else table, "", most)
 
     def _differences(self) -> Figure:
         table = self.table.iloc[self.order]

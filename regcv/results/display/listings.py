@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from regcv.design.naming import counted
-from regcv.report import Block, Paragraph, Table, number
+from regcv.report import Block, Paragraph, Tabular, number
 from regcv.results.display.phrases import percent
 from regcv.results.display.rows import WORST_ROWS
 from regcv.results.display.subject import Subject
@@ -16,7 +16,7 @@ from regcv.results.display.view import Unavailable
 _COEFFICIENTS = 60
 
 
-def worst_rows(subject: Subject) -> Table:
+def worst_rows(subject: Subject) -> Tabular:
     rows, classes = subject.rows.held_out, subject.run.sample.design.classes
     worst = rows.iloc[rows["share"].reset_index(drop=True).nlargest(WORST_ROWS).index]
     table = pd.DataFrame(index=worst.index)
@@ -34,7 +34,7 @@ def worst_rows(subject: Subject) -> Table:
         f"The {counted(len(worst), 'row')} with the most validation error, "
         f"{percent(worst['share'].sum())} of it in all"
     )
-    return Table(table, caption)
+    return Tabular(table, caption)
 
 
 def coefficients(subject: Subject) -> Iterator[Block]:
@@ -59,7 +59,7 @@ def coefficients(subject: Subject) -> Iterator[Block]:
         caption = "The non-zero ones, fitted to all rows, the most often selected first"
     # Each row has its own units, so the numbers do not share their decimals down a column.
     table = {h: spread[c].map(shown, na_action="ignore") for h, (c, shown) in columns.items()}
-    yield Table(pd.DataFrame(table).rename_axis("Column"), caption, _COEFFICIENTS)
+    yield Tabular(pd.DataFrame(table).rename_axis("Column"), caption, _COEFFICIENTS)
     yield Paragraph(errors)
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from regcv.design.naming import counted, listed
 from regcv.inference.overfit import OverfitTest
-from regcv.report import Table, clipped, number, pvalue
+from regcv.report import Tabular, clipped, number, pvalue
 from regcv.results.base import Result
 from regcv.results.binary import BinaryResult
 from regcv.results.display.phrases import capital, lacking, named, span
@@ -55,7 +55,7 @@ def model(subject: Subject) -> Lines:
     return pairs + setting(subject, result.dropped, result.scheme)
 
 
-def errors(subject: Subject, nested: Subject | None, thorough: bool) -> Table:
+def errors(subject: Subject, nested: Subject | None, thorough: bool) -> Tabular:
     """Training, validation and baseline error, with the nested error of a tuned model."""
 
     def loss(value: float) -> dict[str, float]:
@@ -76,7 +76,7 @@ def errors(subject: Subject, nested: Subject | None, thorough: bool) -> Table:
         rows["Baseline (class shares)"] = loss(subject.baseline_loss) | rate
     else:
         rows["Baseline (training mean)"] = loss(subject.baseline_loss)
-    return Table(pd.DataFrame(list(rows.values()), list(rows)).dropna(axis=1, how="all"))
+    return Tabular(pd.DataFrame(list(rows.values()), list(rows)).dropna(axis=1, how="all"))
 
 
 def interval(subject: Subject, full: bool) -> str:
@@ -106,12 +106,12 @@ def further_measures(subject: Subject, nested: bool) -> Lines:
     return [("Also, nested" if nested else "Also", text)] if found else []
 
 
-def penalties(subject: Subject, result: Penalized[Any]) -> Table:
+def penalties(subject: Subject, result: Penalized[Any]) -> Tabular:
     """The penalty under each rule."""
     path = result.path.loc[[result.alpha_min, result.alpha_1se]].reset_index()
     path.columns = pd.Index(["alpha", capital(subject.measure), "SE", size_label(result)])
     names = [name + " (chosen)" * (rule == result.rule) for rule, name in _RULES.items()]
-    return Table(path.set_axis(pd.Index(names, name="Penalty")))
+    return Tabular(path.set_axis(pd.Index(names, name="Penalty")))
 
 
 def size_label(result: Penalized[Any]) -> str:
