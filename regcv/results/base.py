@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 import pandas as pd
 
+from regcv.arrays import Floats
 from regcv.design import as_frame, key_codes
 from regcv.design.frames import needs_all_rows
 from regcv.design.naming import counted
 from regcv.engine.final import FinalFit
 from regcv.engine.job import Job
 from regcv.engine.outcome import Outcome, Status
+from regcv.engine.refit import baseline_losses
 from regcv.engine.run import Run
 from regcv.errors import RegcvError
 from regcv.inference.intervals import Interval, conf_int
@@ -131,7 +133,19 @@ class Result(Immutable, Displayed):
 
     @property
     def _baseline_loss(self) -> float:
+        if self._run.splits.kind == "pairs":
+            return self._run.mean(lambda _: self._baseline_losses)
         return self._scores.baseline
+
+    @property
+    def _baseline_predictions(self) -> Floats:
+        """For each held-out row, the mean response of its training set."""
+        return self._run.outcome.train_mean[self._run.split]
+
+    @property
+    def _baseline_losses(self) -> Floats:
+        run = self._run
+        return baseline_losses(run.observed, self._baseline_predictions, run.learner.link)
 
     @property
     def _parameters(self) -> float:

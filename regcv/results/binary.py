@@ -69,8 +69,7 @@ class BinaryResult(Result):
     @property
     def baseline_error_rate(self) -> float:
         """The held-out error rate of predicting each split's majority class."""
-        run = self._run
-        majority = run.outcome.train_mean[run.split] > 0.5
+        run, majority = self._run, self._baseline_predictions > 0.5
         return float(np.average(majority != run.observed, weights=run.weights))
 
     @property

@@ -76,7 +76,7 @@ class Comparison(Immutable, Displayed):
                 f"Errors are in the units of {response}. The predictions of {some(logged)} were "
                 "brought back from logs with Duan's smearing factor."
             )
-        if reference._baseline_loss < entries[best].outcome.loss[0] - tie:
+        if reference._baseline_loss < entries[best].error - tie:
             remarks.append("No model beats the baseline, which ignores the regressors.")
         if len(run.splits) == 1 and (units := Units(run)).count < 2:
             remarks.append(f"Only one {units.noun} is validated, so no difference has an interval.")

@@ -103,12 +103,8 @@ class Baseline(Entry):
     """The training mean of a result's response, which as a classifier calls the majority class."""
 
     @property
-    def _means(self) -> Floats:
-        return self.run.outcome.train_mean[self.run.split]
-
-    @property
     def losses(self) -> Floats:
-        return baseline_losses(self.run.observed, self._means, self.run.learner.link)
+        return self.judged._baseline_losses
 
     @cached_property
     def outcome(self) -> Outcome:
@@ -129,7 +125,7 @@ class Baseline(Entry):
         return 1
 
     def _calls(self, result: BinaryResult) -> tuple[Mask, float]:
-        return self._means > 0.5, np.nan if np.isnan(result.auc) else 0.5
+        return result._baseline_predictions > 0.5, np.nan if np.isnan(result.auc) else 0.5
 
 
 def _resummed(run: Run, losses: Floats) -> Outcome:

@@ -3,16 +3,19 @@ import subprocess
 import sys
 import tracemalloc
 import warnings
+from itertools import product
 
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 import statsmodels.formula
 from numpy.testing import assert_allclose
 
 from regcv import (
     Holdout,
     KFold,
+    LeavePairOut,
     RegcvError,
     RegcvWarning,
     Rolling,
@@ -276,3 +279,17 @@ def test_wide_data_never_costs_a_square_matrix():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 6000**2
+
+
+@pytest.mark.filterwarnings("ignore::regcv.RegcvWarning")
+def test_leave_pair_out_counts_each_row_once_in_the_baseline_too(data):
+    y = (np.arange(20) < 3).astype(int)
+    losses = [[] for _ in y]
+    for pair in product(range(3), range(3, 20)):
+        mean_only = sm.Logit(np.delete(y, pair), np.ones(18)).fit(disp=0)
+        for row in pair:
+            losses[row].append(-sm.Logit(y, np.ones(20)).loglikeobs(mean_only.params)[row])
+    expected = np.mean([np.mean(own) for own in losses])
+    result = cv_logit("yes ~ 1", data[:20].assign(yes=y), LeavePairOut())
+    assert result.log_loss == pytest.approx(expected)
+    assert result.baseline_log_loss == pytest.approx(expected)
