@@ -141,6 +141,14 @@ def test_tuned_error_is_called_optimistic_beside_the_nested_error(data):
     assert "Robust SE" not in report_text(result)
 
 
+def test_the_methods_describe_the_outer_origins_of_nested_validation(data):
+    tuned = cv_ridge(F, data, Rolling("year", window=3), alphas=4)
+    text = report_text(tuned.nested(Rolling("year", initial=6, horizon=2)))
+    inner, outer = text.split("of an outer rolling-origin validation")
+    assert "the latest 3 periods up to the origin predicted 1 period ahead" in inner
+    assert "2 origins, a fit to all periods up to the origin predicted 2 periods ahead" in outer
+
+
 def test_classifier_summary_names_the_positive_class(data):
     result = cv_logit(YES, data.assign(yes=np.where(data.yes, "won", "lost")), threshold=0.4)
     shown = [result.log_loss, result.error_rate, result.brier, result.auc]

@@ -159,11 +159,9 @@ class Script:
         return _invocation(f"regcv.cv_{name}", arguments, taken=taken)
 
     def comparison(self, jobs: Mapping[Hashable, Job], cv: str) -> str:
-        # Beside an absorbing model, a dot in a bare formula would leave out the absorbed column.
-        bare = all(job.absorb is None for job in jobs.values())
         models = []
         for name, job in jobs.items():
-            plain = bare and job.method.name == "OLS" and job.method.engine == "fast"
+            plain = job.method.name == "OLS" and job.method.engine == "fast" and job.absorb is None
             key = f"{_literal(name) or _literal(str(name))}: "
             code = self.formula(job) if plain else self.job(replace(job, keep=None), 8 + len(key))
             models.append(key + code)

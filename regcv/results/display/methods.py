@@ -106,8 +106,7 @@ def _weighting(job: Job) -> str:
 
 def _validation(job: Job, splits: Splits) -> str:
     """Some splits, as the end of a sentence."""
-    scheme = job.scheme
-    if splits.kind == "rolling" and isinstance(scheme, Rolling):
+    if isinstance(scheme := splits.scheme, Rolling):
         past = f"the latest {counted(scheme.window, 'period')}" if scheme.window else "all periods"
         return (
             f"rolling-origin validation over {scheme.time}: at each of "
