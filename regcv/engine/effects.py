@@ -7,7 +7,23 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from regcv.arrays import Floats, Ints
-from regcv.linalg.rows import Rows
+from regcv.linalg.rows import CHUNK, Rows
+
+
+def _update(means: Floats, weights: Floats, z: Floats, w: Floats, codes: Ints) -> None:
+    """Add (rows, d) z, which is overwritten, to each level's running mean and weight.
+
+    A mean starts at one of the level's rows and moves by the deviations from it. So a column that
+    is constant within levels vanishes exactly, and no second table of sums is needed.
+    """
+    levels, first, local = np.unique(codes, return_index=True, return_inverse=True)
+    mean, new, d = means.take(levels, axis=0), weights[levels] == 0, z.shape[1]
+    mean[new] = z[first[new]]
+    weights[levels] += np.bincount(local, w)
+    z -= mean.take(local, axis=0)
+    z *= (w / weights[codes])[:, None]
+    mean += np.bincount((d * local[:, None] + np.arange(d)).ravel(), z.ravel()).reshape(-1, d)
+    means[levels] = mean
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,33 +43,24 @@ class Effects:
 
     @classmethod
     def of(cls, rows: Rows, codes: Ints, levels: int) -> Effects:
-        weights = np.bincount(codes[rows.index], rows.weights, levels).astype(float)
-        (seen,) = np.nonzero(weights)
-        # Averaging deviations from one row of each level makes a column that is constant within
-        # levels vanish exactly.
-        anchor = np.zeros(levels, np.intp)
-        anchor[codes[rows.index]] = rows.index
-        means = np.zeros((len(rows.shift), levels))
-        means[:, seen] = rows.read(anchor[seen])
-        sums, squares = np.zeros(means.shape), np.zeros(len(means))
-        for chunk in rows.chunks(least=levels):
-            z, level, w = chunk.dense(), codes[chunk.index].astype(np.intp), chunk.weights
-            squares += np.einsum("ji,ji,i->j", z, z, w)
-            for total, anchors, column in zip(sums, means, z, strict=True):
-                total += np.bincount(level, w * (column - anchors[level]), levels)
-        sums /= np.where(weights, weights, 1)
-        means += sums
+        weights, table = np.zeros(levels), np.zeros((levels, len(rows.shift)))
+        squares = np.zeros(len(rows.shift))
+        for chunk in rows.chunks():
+            z, w = chunk.dense().T.copy(), chunk.weights
+            squares += w @ (z * z)
+            _update(table, weights, z, w, codes[chunk.index])
+        means = table.T
         overall = means @ weights / weights.sum()
         means[:, weights == 0] = overall[:, None]
         means[0] = overall[0] = 0  # the constant stays
         variance = np.maximum(squares / weights.sum() - overall**2, 0)
-        return cls(codes, weights, np.asfortranarray(means), overall, variance)
+        return cls(codes, weights, means, overall, variance)
 
     def removed_from(self, rows: Rows) -> Rows:
         def read(index: Ints) -> Floats:
-            z = rows.read(index)
-            for start in range(0, len(index), 1024):  # small enough to transpose in the cache
-                some = slice(start, start + 1024)
+            z, step = rows.read(index), 1 + CHUNK // len(self.means)
+            for start in range(0, len(index), step):
+                some = slice(start, start + step)
                 z[:, some] -= self.means.T.take(self.codes[index[some]], axis=0).T
             return z
 
