@@ -14,7 +14,7 @@ import pandas as pd
 from regcv.arrays import Floats, Ints
 from regcv.design import Design
 from regcv.design.bridge import design_info_of
-from regcv.engine.block import Effects
+from regcv.engine.effects import Effects
 from regcv.engine.final import FinalFit
 from regcv.solvers.learner import Columns
 

@@ -15,7 +15,7 @@ from regcv.arrays import Floats, Ints, Mask
 from regcv.engine.block import concatenated_ranges
 from regcv.engine.run import Run
 from regcv.inference.overfit.fitted import WholeFit
-from regcv.inference.overfit.given_design.noise import Losses, Noise, sums_by
+from regcv.inference.overfit.given_design.noise import Losses, Noise, dummies
 from regcv.inference.overfit.given_design.refit import by_rows
 from regcv.inference.overfit.simulation import deleted, squares
 from regcv.linalg.moments import triangle
@@ -51,19 +51,25 @@ class Deletion:
     def __call__(self, noise: Noise) -> Losses:
         if self.extreme.any():
             yield from by_rows(self.run, noise, self.extreme)
-        basis, effects, root_w = self.basis, self.effects, self.root_w[:, None]
+        basis, effects = self.basis, self.effects
         errors = noise.rows(self.run.sample.block, 0, len(basis))
-        residuals = errors - basis @ (basis.T @ errors)
+        scores = basis.T @ errors
+        whole = squares(errors) - squares(scores)
         if effects is not None:
-            sums = sums_by(root_w * errors, effects.codes, len(effects.weights))
-            residuals -= root_w * (sums / effects.weights[:, None]).take(effects.codes, axis=0)
-        whole, rank = squares(residuals), basis.shape[1]
-        for splits, rows in self._batches(rank + noise.draws):
+            levels = dummies(effects.codes, len(effects.weights), self.root_w)
+            sums = levels.T @ errors
+            means = sums / effects.weights[:, None]
+            whole -= squares(sums, means)
+        for splits, rows in self._batches(len(scores) + noise.draws):
             ridge = np.where(self.loses_rank[splits], SINGULAR, REGULAR)[:, None, None]
-            q, e = basis.take(rows, axis=0), residuals.take(rows, axis=0)
-            target = e + ridge * errors.take(rows, axis=0) if self.loses_rank[splits].any() else e
-            lifted = self._lifted(np.concatenate([q, target], axis=-1), rows, ridge)
-            held = deleted(q, lifted[..., :rank], lifted[..., rank:])
+            q, target = basis.take(rows, axis=0), errors.take(rows, axis=0)
+            fitted = q.reshape(rows.size, -1) @ scores
+            if effects is not None:
+                fitted += levels[rows.ravel()] @ means
+            e = target - fitted.reshape(target.shape)
+            target *= ridge
+            target += e
+            held = deleted(q, *self._lifted(rows, ridge, q.copy(), target))
             yield splits, whole - squares(held, e), squares(held)
 
     def _batches(self, width: int) -> Iterator[tuple[Ints, Ints]]:
@@ -78,18 +84,20 @@ class Deletion:
                 rows = self.run.rows[concatenated_ranges(starts[splits], sizes[splits])]
                 yield splits, rows.reshape(len(splits), -1)
 
-    def _lifted(self, values: Floats, rows: Ints, ridge: Floats) -> Floats:
-        """(I + ε - P_SS)⁻¹ values, in place, where P projects on the absorbed effects."""
+    def _lifted(self, rows: Ints, ridge: Floats, *stacks: Floats) -> tuple[Floats, ...]:
+        """(I + ε - P_SS)⁻¹ times each stack, in place, where P projects on the absorbed effects."""
         if self.effects is not None:
-            levels, root_w = len(self.effects.weights), self.root_w[rows].reshape(-1, 1)
+            levels, root_w = len(self.effects.weights), self.root_w[rows.ravel()]
             keys = np.arange(len(rows))[:, None] * levels + self.effects.codes[rows]
             keys, pair = np.unique(keys.ravel(), return_inverse=True)
             whole = self.effects.weights[keys % levels] * (1 + ridge.ravel()[keys // levels])
-            sums = sums_by(root_w * values.reshape(len(pair), -1), pair, len(keys))
-            sums /= whole[:, None] - sums_by(root_w**2, pair, len(keys))
-            values += (root_w * sums.take(pair, axis=0)).reshape(values.shape)
-        values /= 1 + ridge
-        return values
+            left = whole - np.bincount(pair, root_w**2)
+            add, spread = (dummies(pair, len(keys), v) for v in (root_w, root_w / left[pair]))
+            for values in stacks:
+                values += (spread @ (add.T @ values.reshape(len(pair), -1))).reshape(values.shape)
+        for values in stacks:
+            values /= 1 + ridge
+        return stacks
 
     def row_by_row(self, noise: Noise) -> Losses:
         """Leave-one-out where rows far outnumber columns, so residuals are nearly independent.

@@ -1,9 +1,10 @@
-"""Simulated errors, and the sums that every route takes of them."""
+"""Simulated errors, and the dummies that sum them by level."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -36,13 +37,14 @@ class Noise:
         for deck in range(0, len(noise), DECK):
             self.generator(origin + deck).standard_normal(out=noise[deck : deck + DECK])
         noise = noise[first - origin :]
-        noise *= np.sqrt(self.weights.variance(block.rows(np.arange(start, stop)).weights))[:, None]
+        if self.weights.theta < 1:
+            variance = self.weights.variance(block.rows(np.arange(start, stop)).weights)
+            noise *= np.sqrt(variance)[:, None]
         return noise
 
 
-def sums_by(values: Floats, codes: Ints, count: int) -> Floats:
-    """(count, columns) sums of the rows that have each code."""
-    columns = values.shape[1]
-    keys = codes.astype(np.intp)[:, None] * columns + np.arange(columns)
-    sums = np.bincount(keys.ravel(), values.ravel(), count * columns)
-    return sums.astype(float, copy=False).reshape(count, columns)
+def dummies(codes: Ints, count: int, root_w: Floats) -> Any:
+    """A sparse (rows, count) array with each row's root weight in the column of its code."""
+    from scipy.sparse import csr_array
+
+    return csr_array((root_w, codes, np.arange(len(codes) + 1)), shape=(len(codes), count))

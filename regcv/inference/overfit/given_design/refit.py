@@ -16,7 +16,7 @@ from regcv.engine.block import Block
 from regcv.engine.refit import completed
 from regcv.engine.run import Run
 from regcv.engine.sample import Sample
-from regcv.inference.overfit.given_design.noise import DECK, Losses, Noise, sums_by
+from regcv.inference.overfit.given_design.noise import DECK, Losses, Noise, dummies
 from regcv.inference.overfit.simulation import squares
 from regcv.inference.overfit.weighting import Weighting
 from regcv.linalg.moments import Moments, precisely
@@ -48,7 +48,7 @@ def _root(sample: Sample, test_tally: Floats, train: Moments) -> Floats:
 def by_rows(run: Run, noise: Noise, only: Mask | None = None) -> Losses:
     """For absorbed effects, and terms that are learned again on each training set."""
     sample, block = run.sample, run.sample.block
-    errors, root_w = noise.rows(block, 0, sample.n), np.sqrt(block.rows().weights)[:, None]
+    errors, root_w = noise.rows(block, 0, sample.n), np.sqrt(block.rows().weights)
     for round_, numbers in _numbered(run):
         members = sample.membership(round_.cells)
         for s in range(len(round_)) if only is None else np.flatnonzero(only[numbers]):
@@ -58,12 +58,13 @@ def by_rows(run: Run, noise: Noise, only: Mask | None = None) -> Losses:
             root = feed(train, "moments", partial(_root, sample, test.tally()))[0]
             seen, held = errors[train.index], errors[test.index]
             if effects is not None:
-                codes, weights = effects.codes, effects.weights
-                sums = sums_by(root_w[train.index] * seen, codes[train.index], len(weights))
+                weights = effects.weights
+                levels = dummies(effects.codes, len(weights), root_w)
+                sums = levels[train.index].T @ seen
                 means = sums / np.where(weights, weights, 1)[:, None]
                 means[weights == 0] = sums.sum(axis=0) / weights.sum()
-                seen -= root_w[train.index] * means[codes[train.index]]
-                held -= root_w[test.index] * means[codes[test.index]]
+                seen -= levels[train.index] @ means
+                held -= levels[test.index] @ means
             fitted = root @ (train.weighted()[:-1] @ seen)
             held -= test.weighted()[:-1].T @ (root.T @ fitted)
             yield numbers[s : s + 1], (squares(seen) - squares(fitted))[None], squares(held)[None]
@@ -115,7 +116,8 @@ def _score_covariances(rule: Cells, rooted: bool, weights: Weighting, block: Blo
 def _variance_sums(rule: Cells, weights: Weighting, block: Block) -> Floats:
     """(2, cells) sums of the variances of the noise, and of their squares."""
     variance = weights.variance(block.rows().weights)
-    return sums_by(np.column_stack([variance, variance**2]), block.labels(rule), rule.count).T
+    labels, count = block.labels(rule), rule.count
+    return np.array([np.bincount(labels, v, count)[:count] for v in (variance, variance**2)], float)
 
 
 def _scores(rules: Sequence[Cells], noise: Noise, block: Block) -> Floats:

@@ -83,4 +83,4 @@ def _route(run: Run, weights: Weighting) -> Route:
     deletion = Deletion(run)
     if merged and splits == held == n >= max(2000, 50 * d) and not deletion.extreme.any():
         return Route(deletion.row_by_row, 10, 1000)
-    return Route(deletion, cost, 2 * n)
+    return Route(deletion, cost, n)
