@@ -10,7 +10,7 @@ import numpy as np
 from regcv.arrays import Floats, Ints
 from regcv.design import Design
 from regcv.engine.effects import Effects
-from regcv.linalg.rows import Rows, stable_order
+from regcv.linalg.rows import Rows, as_slice, stable_order
 from regcv.solvers.learner import Invariance
 from regcv.splits import Round
 from regcv.splits.cells import Cells, Stretch, covered
@@ -61,13 +61,19 @@ class Block:
         keys = {role: codes.values for role, codes in self.design.keys.items()}
         return cells(Stretch(self.start, self.start + len(self), keys, self.reordered))
 
-    def _read(self, index: Ints) -> Floats:
-        z = np.empty((len(self.shift), len(index)))
-        z[0] = 1
-        # mode="clip" only spares numpy a buffer: the positions are in range.
-        self.design.matrix.T.take(index, axis=1, out=z[1:-1], mode="clip")
-        self.design.response.take(index, out=z[-1], mode="clip")
-        z -= self.shift[:, None]
+    def _read(self, columns: Ints, index: Ints) -> Floats:
+        z, x = np.empty((len(columns), len(index))), self.design.matrix.T
+        first, last = columns.searchsorted((1, len(x) + 1))
+        wanted, rows = as_slice(columns[first:last] - 1), as_slice(index)
+        shift, middle = self.shift[columns, None], slice(first, last)
+        z[:first], z[last:] = 1 - shift[:first], self.design.response[rows] - shift[last:]
+        if isinstance(rows, slice):
+            values = x[wanted, rows]
+        elif isinstance(wanted, slice):  # "clip" only spares numpy a buffer
+            values = x[wanted].take(index, axis=1, out=z[middle], mode="clip")
+        else:
+            values = x[wanted[:, None], index]
+        np.subtract(values, shift[middle], out=z[middle])
         return z
 
     @cached_property
@@ -89,9 +95,10 @@ class Block:
             columns, values = self.design.relearn(train, invariance)
             shifted = np.subtract(values.T, self.shift[1 + columns, None], order="C")
 
-            def read(index: Ints) -> Floats:
-                z = self._read(index)
-                z[1 + columns] = shifted.take(index, axis=1)
+            def read(some: Ints, index: Ints) -> Floats:
+                z = self._read(some, index)
+                _, here, there = np.intersect1d(some, 1 + columns, True, return_indices=True)
+                z[here] = shifted[as_slice(there)].take(index, axis=1)
                 return z
 
             rows = replace(rows, read=read)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from regcv.arrays import Floats, Ints
-from regcv.linalg.rows import CHUNK, Rows
+from regcv.linalg.rows import CHUNK, Rows, as_slice
 
 
 def _update(means: Floats, weights: Floats, z: Floats, w: Floats, codes: Ints) -> None:
@@ -57,11 +57,13 @@ class Effects:
         return cls(codes, weights, means, overall, variance)
 
     def removed_from(self, rows: Rows) -> Rows:
-        def read(index: Ints) -> Floats:
-            z, step = rows.read(index), 1 + CHUNK // len(self.means)
+        def read(columns: Ints, index: Ints) -> Floats:
+            z, step = rows.read(columns, index), 1 + CHUNK // len(columns)
             for start in range(0, len(index), step):
                 some = slice(start, start + step)
-                z[:, some] -= self.means.T.take(self.codes[index[some]], axis=0).T
+                codes, wanted = self.codes[index[some]], as_slice(columns)
+                at = codes if isinstance(wanted, slice) else codes[:, None]
+                z[:, some] -= self.means.T[at, wanted].T
             return z
 
         return replace(rows, read=read, spread=self.variance)

@@ -6,17 +6,19 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from regcv.arrays import Floats, Ints
+from regcv.arrays import Floats, Ints, Mask
 from regcv.engine.effects import Effects
 from regcv.engine.leverage import Deletions
 from regcv.engine.outcome import Outcome, scored_by_row
-from regcv.engine.refit import by_moments, by_rows, held_out_errors, path_length
+from regcv.engine.refit import by_moments, by_rows, errors_in_one_pass, path_length
 from regcv.engine.sample import Sample
+from regcv.engine.steps import Steps
 from regcv.linalg.moments import precisely
-from regcv.linalg.rows import CHUNK, stable_order
+from regcv.linalg.rows import CHUNK
 from regcv.runtime import parallel, single_threaded_blas
 from regcv.solvers.learner import Learner, feed
 from regcv.solvers.least_squares import LeastSquares
+from regcv.solvers.logit import Logit
 from regcv.splits import Round
 from regcv.splits.cells import Cells
 
@@ -57,6 +59,8 @@ def cross_validate(
     for round_ in rounds:
         if _deletes(sample, round_, learner):
             tasks.append(partial(_by_deletion, sample, round_, learner, coefs))
+        elif isinstance(learner, Logit) and not sample.design.relearned(learner.invariance):
+            tasks.append(partial(_by_steps, sample, round_, learner))
         else:
             tasks += _refits(sample, round_, learner, read)
     with single_threaded_blas():
@@ -82,19 +86,36 @@ def _refits(
 
 
 def _by_deletion(sample: Sample, round_: Round, learner: Any, coefs: bool) -> Outcome:
-    deletions = Deletions(sample, round_, learner, coefs)
+    held_rows = round_.held.shape[1] * sample.n / round_.cells.count
+    step = int(2 * CHUNK / (held_rows * (sample.q + 2)))
+    return _from_one_fit(sample, round_, learner, Deletions(sample, round_, learner, coefs), step)
+
+
+def _by_steps(sample: Sample, round_: Round, learner: Logit) -> Outcome:
+    step = min(
+        sample.affordable // (8 + 2 * round_.held.shape[1]), 2**24 // round_.cells.count, 256
+    )
+    return _from_one_fit(sample, round_, learner, Steps(sample, round_, learner), step)
+
+
+def _from_one_fit(
+    sample: Sample,
+    round_: Round,
+    learner: Learner,
+    shortcut: Callable[[Round], tuple[Outcome, Mask]],
+    step: int,
+) -> Outcome:
+    """`step` splits at a time by a shortcut, and by refits where it does not hold."""
 
     def batch(splits: Round) -> Outcome:
-        outcome, singular = deletions(splits)
-        if singular.any():
-            refits = Outcome.joined([t() for t in _refits(sample, splits[singular], learner, True)])
-            errors = validation_errors(sample, [splits[singular]], refits)
-            outcome.overwrite(np.flatnonzero(singular), refits, errors)
+        outcome, failed = shortcut(splits)
+        if failed.any():
+            refits = _run(sample, _refits(sample, splits[failed], learner, True), learner)
+            errors = validation_errors(sample, [splits[failed]], refits)
+            outcome.overwrite(np.flatnonzero(failed), refits, errors)
         return outcome
 
-    held_rows = round_.held.shape[1] * sample.n / round_.cells.count
-    step = max(1, int(2 * CHUNK / (held_rows * (sample.q + 2))))
-    batches = [round_[s : s + step] for s in range(0, len(round_), step)]
+    batches = [round_[s : s + max(step, 1)] for s in range(0, len(round_), max(step, 1))]
     return Outcome.joined(parallel(batch, batches, progress="Splits" if sample.progress else None))
 
 
@@ -109,20 +130,7 @@ def validation_errors(sample: Sample, rounds: Sequence[Round], outcome: Outcome)
         return outcome.errors
     assert outcome.coefs is not None
     index = validation_rows(sample, rounds)
-    owner = np.repeat(np.arange(len(outcome)), outcome.test_rows)
-    coefs, errors = outcome.coefs[:, None], np.empty(len(index))
-
-    def fill(part: Ints) -> None:
-        sizes = np.bincount(owner[part])
-        errors[part] = held_out_errors(sample.block.rows(index[part]), sizes, coefs)[:, 0]
-
-    if not len(index):
-        return errors
-    # Going through the design once, a stretch at a time, keeps what is read in the cache.
-    stretch = index // max(256, CHUNK // (sample.q + 2))
-    order = stable_order(stretch, int(stretch.max()))
-    parallel(fill, np.split(order, np.flatnonzero(np.diff(stretch[order])) + 1))
-    return errors
+    return errors_in_one_pass(sample, index, outcome.test_rows, outcome.coefs)
 
 
 def on_all_rows(

@@ -13,7 +13,7 @@ from regcv.engine.block import Block
 from regcv.engine.outcome import Outcome, Status
 from regcv.engine.sample import Sample
 from regcv.linalg.moments import Moments, precisely
-from regcv.linalg.rows import Rows
+from regcv.linalg.rows import CHUNK, Rows, stable_order
 from regcv.runtime import parallel
 from regcv.solvers.learner import Fit, Learner, feed
 from regcv.solvers.links import LINKS
@@ -118,24 +118,42 @@ def held_out_errors(rows: Rows, sizes: Ints, coefs: Floats) -> Floats:
     return errors
 
 
+def errors_in_one_pass(sample: Sample, index: Ints, sizes: Ints, coefs: Floats) -> Floats:
+    """The errors of rows `index`, where successive runs of `sizes` rows use successive `coefs`."""
+    owner, errors = np.repeat(np.arange(len(sizes)), sizes), np.empty(len(index))
+
+    def fill(part: Ints) -> None:
+        rows = sample.block.rows(index[part])
+        errors[part] = held_out_errors(rows, np.bincount(owner[part]), coefs[:, None])[:, 0]
+
+    if not len(index):
+        return errors
+    # Going through the design once, a stretch at a time, keeps what is read in the cache.
+    stretch = index // max(256, CHUNK // (sample.q + 2))
+    order = stable_order(stretch, int(stretch.max()))
+    parallel(fill, np.split(order, np.flatnonzero(np.diff(stretch[order])) + 1))
+    return errors
+
+
+def split_sums(values: Floats, sizes: Ints) -> Floats:
+    """The sums over successive runs of `sizes` rows."""
+    sums = np.zeros((len(sizes), *values.shape[1:]))
+    sums[sizes > 0] = np.add.reduceat(values, (np.cumsum(sizes) - sizes)[sizes > 0])
+    return sums
+
+
 def _rescored(sample: Sample, round_: Round, coefs: Floats, outcome: Outcome) -> Outcome:
     """For a few rows, the rows give more digits than their moments, and the spread of losses."""
 
     def sums(block: Block) -> Floats:
         index, sizes = sample.local(block).membership(round_.cells).validation(round_)
-        rows, total = block.rows(index), np.zeros((2, *coefs.shape[:2]))
+        rows = block.rows(index)
         loss = held_out_errors(rows, sizes, coefs) ** 2
-        for power in total:
-            loss_sums = np.add.reduceat(rows.weights[:, None] * loss, _starts(sizes), axis=0)
-            power[sizes > 0], loss = loss_sums, loss * loss
-        return total
+        weighted = rows.weights[:, None] * loss
+        return np.array([split_sums(weighted, sizes), split_sums(weighted * loss, sizes)])
 
     test_loss, test_squares = sample.total(sums)
     return replace(outcome, test_loss=test_loss, test_squares=test_squares)
-
-
-def _starts(sizes: Ints) -> Ints:
-    return (np.cumsum(sizes) - sizes)[sizes > 0]
 
 
 def baseline_losses(y: Floats, mean: Floats | float, link: str | None) -> Floats:

@@ -21,10 +21,11 @@ def stable_order(labels: Ints, count: int) -> Ints:
 
 
 def as_slice(positions: Ints) -> slice | Ints:
-    """Ascending positions, as a slice if they are consecutive: that index copies nothing."""
-    if len(positions) and positions[-1] - positions[0] == len(positions) - 1:
-        return slice(positions[0], positions[-1] + 1)
-    return positions
+    """The positions, as a slice if they are consecutive: that index copies nothing."""
+    if not len(positions) or positions[-1] - positions[0] != len(positions) - 1:
+        return positions
+    ascending = (positions[1:] > positions[:-1]).all()
+    return slice(positions[0], positions[-1] + 1) if ascending else positions
 
 
 def runs_of(values: Ints) -> Iterator[slice]:
@@ -37,7 +38,7 @@ def runs_of(values: Ints) -> Iterator[slice]:
 class Rows:
     """Rows `index` of a design, as z = (1, x, y) - shift."""
 
-    read: Callable[[Ints], Floats]  # positions -> a new (d, m) array
+    read: Callable[[Ints, Ints], Floats]  # k ascending columns of z, m rows -> a new (k, m) array
     index: Ints
     all_weights: Floats | None  # by position, like `places`
     places: Ints  # (factors, n) where each row's level of each factor is in a tally
@@ -51,6 +52,15 @@ class Rows:
     def at(self, index: Ints) -> Rows:
         return replace(self, index=index)
 
+    def only(self, columns: Ints) -> Rows:
+        """The same rows with some columns of z, ascending. The others are never read."""
+        return replace(
+            self,
+            read=lambda some, index: self.read(columns[some], index),
+            shift=self.shift[columns],
+            spread=None if self.spread is None else self.spread[columns],
+        )
+
     @property
     def weights(self) -> Floats:
         return np.ones(len(self)) if self.all_weights is None else self.all_weights[self.index]
@@ -62,7 +72,7 @@ class Rows:
             yield self.at(self.index[start : start + step])
 
     def dense(self) -> Floats:
-        return self.read(self.index)
+        return self.read(np.arange(len(self.shift)), self.index)
 
     def weighted(self) -> Floats:
         z = self.dense()

@@ -6,15 +6,15 @@ minus the log-likelihood. That has one finite minimum, whatever the units, contr
 point, and barely moves the coefficients that the data do determine.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial
 
 import numpy as np
 
-from regcv.arrays import Floats
+from regcv.arrays import Floats, Ints
 from regcv.errors import RegcvError
 from regcv.linalg.moments import Moments, merge, precisely, triangle
+from regcv.linalg.passes import Passes
 from regcv.linalg.rows import Rows, as_slice
 from regcv.linalg.span import Span, span_of
 from regcv.runtime import checkpoint
@@ -24,54 +24,58 @@ from regcv.solvers.links import LINKS
 
 PRIOR_SD = 10.0
 MAX_STEPS = 200
-KEPT_IN_MEMORY = 2**23  # a larger training set is read again at each step
+PRECISION = 1e-10  # of every row's index
 
 
 class _Likelihood:
-    def __init__(self, rows: Rows, link: str) -> None:
-        self.rows, self.link, self.weights = rows, LINKS[link], rows.weights
-        self._kept: list[tuple[slice, Floats]] = []
-        if len(rows) * len(rows.shift) <= KEPT_IN_MEMORY:
-            self._kept = list(self._chunks())
-        self.y = np.concatenate([z[-1].copy() for _, z in self._chunks()])
+    """Of the `used` columns alone: the others, of which there may be thousands, are never read."""
 
-    def _chunks(self) -> Iterator[tuple[slice, Floats]]:
-        if self._kept:
-            yield from self._kept
-            return
-        start = 0
-        for chunk in self.rows.chunks():
-            yield slice(start, start := start + len(chunk)), chunk.dense()
+    def __init__(self, rows: Rows, used: Ints, link: str) -> None:
+        self.link, self.weights, self.shift = LINKS[link], rows.weights, rows.shift[used]
+        response = np.array([len(rows.shift) - 1])
+        self.y = rows.only(response).dense()[0]
+        self.passes = Passes(rows.only(used))
 
     def after(self, step: Floats, eta: Floats, penalty: float) -> tuple[Floats, Floats, Floats]:
         """In one pass: how a step changes the index, and the gradient and curvatures there."""
-        change, second, gradient = np.empty(len(eta)), np.empty(len(eta)), np.zeros(len(step))
-        for part, z in self._chunks():
-            change[part] = step @ z[:-1]
+        change, second = np.empty(len(eta)), np.empty(len(eta))
+
+        def gradient(part: slice, z: Floats) -> Floats:
+            change[part] = step @ z
             index = eta[part] + change[part]
             first, second[part] = self.link.derivatives(index, self.y[part])
-            gradient += z[:-1] @ ((first + penalty * index) * self.weights[part])
-        return change, gradient, second
+            return z @ ((first + penalty * index) * self.weights[part])
 
-    def curvature(self, second: Floats, columns: Columns) -> Span:
-        """The span of the columns in the metric of the Hessian, whose whitener inverts it."""
-        weights = second * self.weights
-        tally, scale = np.array([[[len(weights)], [weights.sum()]]]), np.sqrt(weights)
+        return change, self.passes.total(gradient), second
 
-        used, shift = columns.used, self.rows.shift
+    def total(self, eta: Floats, penalty: float) -> float:
+        def term(part: slice) -> float:
+            loss = self.link.loss(eta[part], self.y[part]) + penalty / 2 * eta[part] ** 2
+            return float(self.weights[part] @ loss)
+
+        return sum(map(term, self.passes.parts))
+
+    def curvature(self, second: Floats, columns: Ints) -> Span:
+        """The span of some columns in the metric of the Hessian, whose whitener inverts it."""
+        tally = np.array([[[len(second)], [second @ self.weights]]])
 
         def span(rooted: bool) -> Span:
-            scaled = (z[as_slice(used)] * scale[part] for part, z in self._chunks())
-            parts = (triangle(z) if rooted else z @ z.T for z in scaled)
-            products = reduce(lambda a, b: merge(a, b, rooted), parts)
-            return span_of(
-                Moments(products[None], rooted, tally, shift[used]), np.arange(len(used))
-            )
+            def term(part: slice, z: Floats) -> Floats:
+                z = z[as_slice(columns)] * np.sqrt(second[part] * self.weights[part])
+                return triangle(z) if rooted else z @ z.T
 
-        # The other columns, of which there may be thousands, are never multiplied.
-        found, coordinates = precisely(span), np.zeros((1, len(used), len(shift)))
-        coordinates[:, :, used] = found.coordinates
-        return replace(found, coordinates=coordinates)
+            products = self.passes.total(term, partial(merge, rooted=rooted))
+            moments = Moments(products[None], rooted, tally, self.shift[columns])
+            return span_of(moments, np.arange(len(columns)))
+
+        return precisely(span)
+
+
+def _widened(span: Span, used: Ints, d: int) -> Span:
+    """A span of the `used` columns, with their numbers among all d."""
+    coordinates = np.zeros((1, len(used), d))
+    coordinates[:, :, used] = span.coordinates
+    return replace(span, coordinates=coordinates)
 
 
 def is_separating(margins: Floats) -> bool:
@@ -90,26 +94,37 @@ class Logit:
         return "rows"
 
     def fit(self, training: Rows) -> Fit:
-        likelihood, used = _Likelihood(training, self.link), self.columns.used
-        start = np.zeros(len(training.shift) - 1) if self.start is None else self.start
+        used, every = self.columns.used, np.arange(len(self.columns.used))
+        likelihood = _Likelihood(training, used, self.link)
+        start = self._start(training)[used]
         eta, gradient, second = likelihood.after(start, np.zeros(len(training)), 0)
         # A floor under the weights keeps a well-predicted level from passing for an empty one.
-        span = likelihood.curvature(np.maximum(second, 1e-8), self.columns)
+        span = likelihood.curvature(np.maximum(second, 1e-8, out=second), every)
         if not span.kept.all():
-            aliased = used[~span.kept[0]]
-            moved, start = span.regress(aliased, used)[0] @ start[aliased], start.copy()
-            start[used] += moved
+            aliased = every[~span.kept[0]]
+            start += span.regress(aliased, every)[0] @ start[aliased]
             start[aliased] = 0
         for penalty in (0.0, 1 / (PRIOR_SD**2 * len(training))):
             found = self._newton(likelihood, span, start, eta, gradient, penalty)
             if found is not None:
-                coefs, left_out = on_all_columns(self.columns, span, found[0][None, used, None])
-                loss = float(likelihood.weights @ likelihood.link.loss(found[1], likelihood.y))
+                wide = _widened(span, used, len(training.shift))
+                coefs, left_out = on_all_columns(self.columns, wide, found[0][None, :, None])
+                loss = likelihood.total(found[1], 0)
                 return Fit(coefs.mT, span.kept.sum(axis=1), left_out, penalty > 0, loss)
         raise RegcvError(
             f"The {self.link} fit did not converge in {MAX_STEPS} steps. "
             'Remove nearly collinear terms, or use penalty="ridge".'
         )
+
+    def _start(self, training: Rows) -> Floats:
+        """Where none is given, many rows start from the fit to a few of them."""
+        if self.start is not None:
+            return self.start
+        if len(training) > 20_000 + 500 * len(self.columns.used):
+            few = self.fit(training.at(training.index[::11]))
+            if not (few.separated or few.left_out.any()):
+                return few.coefs[0, 0]
+        return np.zeros(len(training.shift) - 1)
 
     def _newton(
         self,
@@ -121,20 +136,15 @@ class Logit:
         penalty: float,
     ) -> tuple[Floats, Floats] | None:
         """The minimum and its index, if there is one. A Hessian is kept while steps shrink fast."""
-        link, y, weights = likelihood.link, likelihood.y, likelihood.weights
-        used = self.columns.used[span.kept[0]]
-        whitener, sign = span.whitener[0][span.kept[0]], 2 * y - 1
-
-        def objective(eta: Floats) -> float:
-            return float(weights @ (link.loss(eta, y) + penalty / 2 * eta**2))
-
+        (used,), sign = np.nonzero(span.kept[0]), 2 * likelihood.y.astype(np.int8) - 1
+        whitener, weight = span.whitener[0][used], likelihood.weights.sum()
         previous, stale = np.inf, penalty > 0
         if penalty:
             _, gradient, second = likelihood.after(0 * coefs, eta, penalty)
         for _ in range(MAX_STEPS):
             checkpoint()
             if stale:
-                hessian = likelihood.curvature(second + penalty, self.columns.only(used))
+                hessian = likelihood.curvature(second + penalty, used)
                 if not hessian.kept.all():
                     return None
                 whitener = hessian.whitener[0]
@@ -142,16 +152,16 @@ class Logit:
             step = np.zeros(len(coefs))
             step[used] = -whitener @ slope
             change, gradient, second = likelihood.after(step, eta, penalty)
-            size, gain = np.abs(change).max(), slope @ slope / weights.sum()
+            size, gain = np.abs(change).max(), slope @ slope / weight
             # The second test is for designs whose rounding error is above the first.
-            if size < 1e-10 or (stale and previous / 2 < size < 1e-5):
+            if size < PRECISION or (stale and previous / 2 < size < 1e-5):
                 return coefs + step, eta + change
             moving = not penalty and size > 1e-2
             if moving and (gain < 1e-16 or (sign * eta).min() > 0 or is_separating(sign * change)):
                 return None
             if size > 0.1:
-                current = objective(eta) * (1 + 1e-12)
-                while objective(eta + change) > current:
+                current = likelihood.total(eta, penalty) * (1 + 1e-12)
+                while likelihood.total(eta + change, penalty) > current:
                     step /= 2
                     change, gradient, second = likelihood.after(step, eta, penalty)
             coefs, eta = coefs + step, eta + change
@@ -160,8 +170,11 @@ class Logit:
 
     def covariance_root(self, training: Rows, coefs: Floats) -> Floats:
         """(q + 1, rank) W, where W Wᵀ inverts the expected information at `coefs`."""
-        likelihood = _Likelihood(training, self.link)
-        eta, link = likelihood.after(coefs, np.zeros(len(training)), 0)[0], likelihood.link
+        used = self.columns.used
+        likelihood = _Likelihood(training, used, self.link)
+        eta, link = likelihood.after(coefs[used], np.zeros(len(training)), 0)[0], likelihood.link
         one, zero = (link.derivatives(eta, np.full(len(eta), y))[1] for y in (1.0, 0.0))
-        span = likelihood.curvature(zero + link.probability(eta) * (one - zero), self.columns)
-        return on_all_columns(self.columns, span, span.whitener)[0][0][:, span.kept[0]]
+        second = zero + link.probability(eta) * (one - zero)
+        span = likelihood.curvature(second, np.arange(len(used)))
+        wide = _widened(span, used, len(training.shift))
+        return on_all_columns(self.columns, wide, span.whitener)[0][0][:, span.kept[0]]

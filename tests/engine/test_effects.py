@@ -9,7 +9,7 @@ from regcv.linalg.rows import CHUNK, Rows
 
 
 def rows_of(z, index, weights=None):
-    return Rows(lambda some: z[:, some], index, weights, [], 0, np.zeros(len(z)))
+    return Rows(lambda *at: z[np.ix_(*at)], index, weights, [], 0, np.zeros(len(z)))
 
 
 @pytest.mark.parametrize("levels", [3, 50_000])

@@ -8,7 +8,8 @@ from regcv.linalg.span import span_of
 
 
 def rows_of(z, weights=None):
-    return Rows(lambda index: z[:, index], np.arange(z.shape[1]), weights, [], 0, np.zeros(len(z)))
+    index = np.arange(z.shape[1])
+    return Rows(lambda *at: z[np.ix_(*at)], index, weights, [], 0, np.zeros(len(z)))
 
 
 @pytest.mark.parametrize("rooted", [False, True])

@@ -141,3 +141,41 @@ def test_fit_behaves_as_a_plain_glm_fit(data, link, weights):
         lambda f: f.model.fit(cov_type="HC0", **TIGHT).bse,
     ):
         close(use(fit), use(plain))
+
+
+@links
+def test_splits_far_from_the_fit_to_all_rows_equal_their_refits(make, link):
+    data = make(200)
+    data.loc[data.fold == data.fold[0], "x1"] *= -6
+    x, y, w = arrays("x1 + x2", data, None)
+    expected = [
+        refit(x, y, w, train, link).predict(x[test]) for train, test in leaving_out(data.fold)
+    ]
+
+    result = cv_logit("yes ~ x1 + x2", data, "fold", link=link)
+
+    close(result.predictions[np.argsort(data.fold, kind="stable")], np.concatenate(expected))
+
+
+def test_a_training_set_that_one_long_step_flattens_is_found_separated():
+    # Level b has one yes in 61 rows, and fold 0 takes all its noes.
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"yes": rng.integers(2, size=400), "b": 0, "fold": np.arange(400) % 4})
+    rare = pd.DataFrame({"yes": [1] + [0] * 60, "b": 1, "fold": [1] + [0] * 60})
+
+    result = cv_logit("yes ~ b", pd.concat([data, rare], ignore_index=True), "fold")
+
+    assert ["separat" in status for status in result.splits["status"]] == [True, True, False, False]
+
+
+def test_many_rows_give_the_refits_in_several_chunks():
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame(rng.normal(size=(40_000, 2)), columns=["x1", "x2"])
+    data = data.assign(yes=data.x1 > rng.logistic(size=len(data)), fold=data.index % 3)
+    x, y, w = arrays("x1 + x2", data, None)
+    expected = [refit(x, y * 1.0, w, train).params for train, _ in leaving_out(data.fold)]
+
+    result = cv_logit("yes ~ x1 + x2", data, "fold")
+
+    close(result.params, refit(x, y * 1.0, w, w > 0).params)
+    close(result.predictions, 1 / (1 + np.exp(-np.vecdot(x, np.array(expected)[data.fold]))))

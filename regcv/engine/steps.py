@@ -1,0 +1,132 @@
+"""Logit and probit on many splits at once, by steps from the fit to all rows.
+
+A split's fit lies near that one, and its Hessian there is a merge of the cells' moments. So all
+splits take Newton steps together with those Hessians held fixed, and one pass over the rows gives
+every gradient. A gradient reads only its own training rows, so the start never shows in the answer.
+
+Splits whose steps do not shrink steadily, as under separation, are handed back to be refitted, and
+so are those that lack a level or a column.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from regcv.arrays import Floats, Ints, Mask
+from regcv.engine.outcome import Outcome
+from regcv.engine.refit import baseline_losses, errors_in_one_pass, losses, split_sums
+from regcv.engine.sample import Sample
+from regcv.linalg.moments import precisely
+from regcv.linalg.passes import Passes
+from regcv.linalg.span import Span, span_of
+from regcv.solvers.links import LINKS
+from regcv.solvers.logit import PRECISION, Logit
+from regcv.splits import Round
+from regcv.splits.cells import covered
+
+SLOWEST = 0.7  # ratio of successive steps
+
+
+class Steps:
+    """The fit to all rows, from which any splits of a round's cells can be reached."""
+
+    def __init__(self, sample: Sample, round_: Round, learner: Logit) -> None:
+        assert learner.start is not None
+        self.sample, self.learner, self.link = sample, learner, LINKS[learner.link]
+        self.used, self.members = learner.columns.used, sample.membership(round_.cells)
+        self.rows = sample.block.rows().only(np.append(self.used, sample.q + 1))
+        self.start, self.weights = learner.start[self.used], self.rows.weights
+        self.eta = np.empty(sample.n)
+        curvature = self.weights.copy()
+
+        def largest(part: slice, z: Floats) -> Floats:
+            self.eta[part] = self.start @ z[:-1]
+            curvature[part] *= self.link.derivatives(self.eta[part], z[-1])[1]
+            return np.maximum(z.max(axis=1), -z.min(axis=1))[:-1]
+
+        self.reach = Passes(self.rows).total(largest, np.maximum)
+        self.curved = Sample(replace(sample.block, weights=curvature), sample.census.passed)
+
+    def __call__(self, round_: Round) -> tuple[Outcome, Mask]:
+        """The outcome of these splits, and which of them must be refitted instead."""
+
+        def hessians(rooted: bool) -> tuple[Span, Floats]:
+            train = self.curved.split_moments(round_, rooted)[0]
+            return span_of(train, self.used), train.tally
+
+        span, tally = precisely(hessians)
+        regular = np.hstack([span.kept, tally[:, 0] > 0]).all(axis=1)
+        trains = covered(*round_.training(), round_.cells.count)
+        passes = Passes(self.rows, len(round_))
+        coefs, settled = self._descend(passes, trains, span.whitener, np.flatnonzero(regular))
+        coefs[~settled] = self.start
+        outcome, leapt = self._scored(passes, round_, trains, coefs)
+        return outcome, leapt | ~settled
+
+    def _shares(self, trains: Mask, part: slice) -> Floats:
+        """(S, rows) each row's weight in each training set."""
+        return trains.take(self.members.labels[part], axis=1) * self.weights[part]
+
+    def _gradients(self, passes: Passes, trains: Mask, coefs: Floats) -> Floats:
+        def term(part: slice, z: Floats) -> Floats:
+            pull = self._shares(trains, part)
+            pull *= self.link.derivatives(coefs @ z[:-1], z[-1])[0]
+            return pull @ z[:-1].T
+
+        return passes.total(term)
+
+    def _descend(
+        self, passes: Passes, trains: Mask, whitener: Floats, live: Ints
+    ) -> tuple[Floats, Mask]:
+        coefs, settled = np.tile(self.start, (len(trains), 1)), np.zeros(len(trains), bool)
+        previous, at = None, self.start[None]
+        while len(live):
+            slope = self._gradients(passes, trains[live], at)[:, None] @ whitener[live]
+            step = np.vecdot(whitener[live], slope)
+            coefs[live] -= step
+            length, size = np.linalg.norm(slope[:, 0], axis=1), np.abs(step) @ self.reach
+            rate = np.full(len(live), 0.5) if previous is None else length / previous
+            # `size` bounds the move of any row's index, and the moves to come are geometric.
+            settled[live] = size * np.clip(rate, 0.01, 0.9) < PRECISION * (1 - SLOWEST)
+            going = ~settled[live] & (rate < SLOWEST)
+            live, previous = live[going], length[going]
+            at = coefs[live]
+        return coefs, settled
+
+    def _scored(
+        self, passes: Passes, round_: Round, trains: Mask, coefs: Floats
+    ) -> tuple[Outcome, Mask]:
+        sample, link = self.sample, self.learner.link
+
+        def sums(part: slice, z: Floats) -> Floats:
+            shares, eta, start = self._shares(trains, part), coefs @ z[:-1], self.eta[part]
+            loss = np.vecdot(shares, self.link.loss(eta, z[-1]))
+            # One long step can flatten a separated likelihood, and pass for convergence.
+            leapt = (np.abs(eta - start) > 3 + np.abs(start) / 4).any(axis=1)
+            return np.array([shares.sum(axis=1), shares @ z[-1], loss, leapt])
+
+        weight, positive, train_loss, leapt = passes.total(sums)
+        full, mean = np.zeros((len(coefs), sample.q + 1)), positive / weight
+        full[:, self.used] = coefs
+        index, sizes = self.members.validation(round_)
+        errors = errors_in_one_pass(sample, index, sizes, full)
+        y, w = sample.design.response[index], self.weights[index]
+        loss = losses(errors, y, link)
+        return Outcome(
+            round_.sizes(self.members.sizes)[0],
+            sizes,
+            weight,
+            split_sums(w, sizes),
+            mean,
+            split_sums(w * baseline_losses(y, np.repeat(mean, sizes), link), sizes),
+            np.full(len(coefs), len(self.used)),
+            np.zeros(len(coefs), np.uint8),
+            split_sums(w * loss, sizes)[:, None],
+            split_sums(w * loss * loss, sizes)[:, None],
+            train_loss[:, None],
+            full,
+            errors,
+            routes=frozenset(["rows"]),
+        ), leapt > 0
