@@ -1,7 +1,7 @@
 """Names for the kinds of array that the layers pass to each other."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
+
+# What of its columns a model's predictions depend on (see Design.relearned).
+Invariance = Literal["span", "scale", "none"]
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,6 @@ settles contrasts and names; `matrix` fills the columns; `recipe` repeats all th
 from regcv.design.build import Design, build_design
 from regcv.design.formula import Formula
 from regcv.design.frames import as_frame
-from regcv.design.invariance import Invariance
 from regcv.design.keys import key_codes, read_keys
 from regcv.design.layout import Factor
 from regcv.design.recipe import Recipe
@@ -16,7 +15,6 @@ __all__ = [
     "Design",
     "Factor",
     "Formula",
-    "Invariance",
     "Recipe",
     "as_frame",
     "build_design",

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from regcv.arrays import Codes, Floats, Ints, Mask
+from regcv.arrays import Codes, Floats, Ints, Invariance, Mask
 from regcv.design.bridge import design_info
 from regcv.design.constant import find_constant
 from regcv.design.dependence import check_leaks, reads_other_rows
@@ -16,7 +16,7 @@ from regcv.design.evaluation import Complete, Evaluation, Interpreter, evaluate,
 from regcv.design.expression import Expression, column_expression
 from regcv.design.formula import Formula
 from regcv.design.frames import Table, aligned
-from regcv.design.invariance import Invariance, terms_to_relearn
+from regcv.design.invariance import terms_to_relearn
 from regcv.design.keys import read_key, read_weights
 from regcv.design.layout import lay_out, term_name
 from regcv.design.levels import level_notes, settle_levels

@@ -8,13 +8,11 @@ that results from leaving some of those factors out.
 
 from collections.abc import Mapping
 from itertools import combinations
-from typing import Literal
 
+from regcv.arrays import Invariance
 from regcv.design.layout import Layout
 from regcv.design.terms import Term
 from regcv.design.transforms import Drift
-
-Invariance = Literal["span", "scale", "none"]
 
 
 def terms_to_relearn(

@@ -7,11 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
-from regcv.arrays import Floats, Ints
+from regcv.arrays import Floats, Ints, Invariance
 from regcv.design import Design
 from regcv.engine.effects import Effects
 from regcv.linalg.rows import Rows, as_slice, stable_order
-from regcv.solvers.learner import Invariance
 from regcv.splits import Round
 from regcv.splits.cells import Cells, Stretch, covered
 

@@ -63,7 +63,7 @@ def by_moments(sample: Sample, round_: Round, learner: Learner, read: bool, bar:
 
     def attempt(rooted: bool) -> Outcome:
         train, test = sample.split_moments(round_, rooted)
-        step = max(1, min(2**17 // (sample.q + 2) ** 2, 2**18 // (sample.q * path_length(learner))))
+        step = max(1, 2**21 // ((sample.q + 2) ** 2 * max(path_length(learner), 16)))
 
         def solve(part: slice) -> Outcome:
             fit = learner.fit(train[part])

@@ -14,6 +14,7 @@ from regcv.design import Design, read_keys
 from regcv.engine.block import Block, Membership
 from regcv.errors import RegcvError
 from regcv.linalg.moments import Moments
+from regcv.linalg.rows import as_slice
 from regcv.solvers.learner import Columns
 from regcv.splits import Census, Round
 from regcv.splits.cells import Cells, Crossed, Restricted
@@ -185,5 +186,5 @@ class Sample:
             window = None if window is None else np.searchsorted(edges, window)
         training = cells.total_of_ranges(*training_runs(held, window, len(cells)))
         if held.shape[1] == 1:
-            return training, cells[held[:, 0]]
+            return training, cells[as_slice(held[:, 0])]
         return training, cells.total_of_ranges(held, np.ones_like(held))

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from regcv.arrays import Floats, Ints, Mask
+from regcv.arrays import Floats, Ints, Invariance, Mask
 from regcv.engine.loop import merges
 from regcv.engine.refit import completed, held_out_errors
 from regcv.engine.sample import Sample
@@ -20,7 +20,7 @@ from regcv.linalg.moments import Moments, precisely
 from regcv.linalg.rows import Rows
 from regcv.linalg.span import Span, span_of
 from regcv.runtime import checkpoint
-from regcv.solvers.learner import Columns, Fit, Form, Invariance, feed
+from regcv.solvers.learner import Columns, Fit, Form, feed
 from regcv.solvers.least_squares import LeastSquares, on_all_columns
 from regcv.splits import Round
 

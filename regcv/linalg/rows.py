@@ -74,6 +74,9 @@ class Rows:
     def dense(self) -> Floats:
         return self.read(np.arange(len(self.shift)), self.index)
 
+    def response(self) -> Floats:
+        return self.read(np.array([len(self.shift) - 1]), self.index)[0]
+
     def weighted(self) -> Floats:
         z = self.dense()
         if self.all_weights is not None:

@@ -12,14 +12,13 @@ from typing import Any, Literal, Protocol, TypeVar
 
 import numpy as np
 
-from regcv.arrays import Floats, Ints, Mask
-from regcv.linalg.moments import Moments, precisely
+from regcv.arrays import Floats, Ints, Invariance, Mask
+from regcv.linalg.moments import precisely
 from regcv.linalg.rows import Rows
 
 R = TypeVar("R")
 
-Form = Literal["moments", "root", "rows"]
-Invariance = Literal["span", "scale", "none"]
+Form = Literal["moments", "rows"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,11 +38,10 @@ class Learner(Protocol):
         """The link of a binary model; None for least squares."""
 
     @property
-    def invariance(self) -> Invariance:
-        """What of the columns the predictions depend on (see Design.relearned)."""
+    def invariance(self) -> Invariance: ...
 
     def form(self, n: int, q: int) -> Form:
-        """How it wants a training set of about n rows: `fit` gets Moments for the first two."""
+        """Whether `fit` wants a training set of about n rows as Moments or as Rows."""
 
     def fit(self, training: Any) -> Fit: ...
 
@@ -52,8 +50,7 @@ def feed(rows: Rows, form: Form, compute: Callable[[Any], R]) -> R:
     """Apply `compute` to some rows, in the form that it wants."""
     if form == "moments":
         return precisely(lambda rooted: compute(rows.moments(rooted)))
-    training: Rows | Moments = rows if form == "rows" else rows.as_root()
-    return compute(training)
+    return compute(rows)
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from regcv.arrays import Floats, Mask
+from regcv.arrays import Floats, Invariance, Mask
 from regcv.linalg.moments import Moments
 from regcv.linalg.rows import Rows
 from regcv.linalg.span import Span, span_of
-from regcv.solvers.learner import Columns, Fit, Form, Invariance
+from regcv.solvers.learner import Columns, Fit, Form
 
 
 def on_all_columns(columns: Columns, span: Span, values: Floats) -> tuple[Floats, Mask]:

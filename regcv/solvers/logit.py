@@ -11,14 +11,14 @@ from functools import partial
 
 import numpy as np
 
-from regcv.arrays import Floats, Ints
+from regcv.arrays import Floats, Ints, Invariance
 from regcv.errors import RegcvError
 from regcv.linalg.moments import Moments, merge, precisely, triangle
 from regcv.linalg.passes import Passes
 from regcv.linalg.rows import Rows, as_slice
 from regcv.linalg.span import Span, span_of
 from regcv.runtime import checkpoint
-from regcv.solvers.learner import Columns, Fit, Form, Invariance
+from regcv.solvers.learner import Columns, Fit, Form
 from regcv.solvers.least_squares import on_all_columns
 from regcv.solvers.links import LINKS
 
@@ -32,9 +32,7 @@ class _Likelihood:
 
     def __init__(self, rows: Rows, used: Ints, link: str) -> None:
         self.link, self.weights, self.shift = LINKS[link], rows.weights, rows.shift[used]
-        response = np.array([len(rows.shift) - 1])
-        self.y = rows.only(response).dense()[0]
-        self.passes = Passes(rows.only(used))
+        self.y, self.passes = rows.response(), Passes(rows.only(used))
 
     def after(self, step: Floats, eta: Floats, penalty: float) -> tuple[Floats, Floats, Floats]:
         """In one pass: how a step changes the index, and the gradient and curvatures there."""
@@ -96,7 +94,7 @@ class Logit:
     def fit(self, training: Rows) -> Fit:
         used, every = self.columns.used, np.arange(len(self.columns.used))
         likelihood = _Likelihood(training, used, self.link)
-        start = self._start(training)[used]
+        start = self._start(training, likelihood)[used]
         eta, gradient, second = likelihood.after(start, np.zeros(len(training)), 0)
         # A floor under the weights keeps a well-predicted level from passing for an empty one.
         span = likelihood.curvature(np.maximum(second, 1e-8, out=second), every)
@@ -116,15 +114,19 @@ class Logit:
             'Remove nearly collinear terms, or use penalty="ridge".'
         )
 
-    def _start(self, training: Rows) -> Floats:
-        """Where none is given, many rows start from the fit to a few of them."""
+    def _start(self, training: Rows, likelihood: _Likelihood) -> Floats:
+        """Where none is given: the fit to a few of many rows, or else the log odds of a yes."""
         if self.start is not None:
             return self.start
         if len(training) > 20_000 + 500 * len(self.columns.used):
             few = self.fit(training.at(training.index[::11]))
             if not (few.separated or few.left_out.any()):
                 return few.coefs[0, 0]
-        return np.zeros(len(training.shift) - 1)
+        start = np.zeros(len(training.shift) - 1)
+        yes, no = likelihood.y @ likelihood.weights, (1 - likelihood.y) @ likelihood.weights
+        if self.link == "logit" and yes and no:
+            start[0] = np.log(yes / no)
+        return start
 
     def _newton(
         self,

@@ -11,12 +11,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from regcv.arrays import Floats, Mask
+from regcv.arrays import Floats, Invariance, Mask
 from regcv.linalg.moments import MAGNIFICATION, ImpreciseError, Moments
-from regcv.linalg.rows import as_slice
+from regcv.linalg.rows import CHUNK, Rows, as_slice
 from regcv.linalg.span import NOISE, span_of
 from regcv.runtime import checkpoint
-from regcv.solvers.learner import Columns, Fit, Form, Invariance
+from regcv.solvers.learner import Columns, Fit, Form
 from regcv.solvers.least_squares import LeastSquares, settle_aliased
 from regcv.solvers.penalty import Grid, Penalty, adapted
 
@@ -68,10 +68,17 @@ class _Problem:
         return path * scale if self.response is None else path @ self.matrix.T / self.weights
 
 
-class _Partialled:
-    """The penalised problems of a stack of training sets."""
+def _moments(training: Moments | Rows) -> Moments:
+    return training.as_root() if isinstance(training, Rows) else training
 
-    def __init__(self, moments: Moments, columns: Columns, penalty: Penalty) -> None:
+
+class _Partialled:
+    """The penalised problems of a stack of training sets. Each can be asked for once."""
+
+    def __init__(self, training: Moments | Rows, columns: Columns, penalty: Penalty) -> None:
+        moments = _moments(training)
+        # Rows that were read just now become the problem where they lie.
+        self.overwrites = moments is not training and not penalty.adaptive
         free, self.penalized = penalty.divide(columns)
         self.moments, self.columns, self.penalty = moments, columns, penalty
         self.free = columns.only(free)
@@ -100,9 +107,11 @@ class _Partialled:
             if cancelled.any():
                 raise ImpreciseError
         else:
-            explained = np.dot(along.T, self.span.rooted_basis[s])
-            rest = np.subtract(rest, explained, out=explained)
-            left = np.vecdot(rest, rest)
+            rest, left = rest if self.overwrites else rest.copy(), np.empty(len(rest))
+            step = 1 + CHUNK // (4 * rest.shape[1])
+            for part in (slice(j, j + step) for j in range(0, len(rest), step)):
+                rest[part] -= np.dot(along.T[part], self.span.rooted_basis[s])
+                left[part] = np.vecdot(rest[part], rest[part])
         dead = self.constant[s] | (left <= self.noise[s])
         scale = np.where(dead, 0, 1 / self.sd[s] if self.penalty.standardize else 1)
         scale[-1] = left[-1] > self.noise[s, -1]  # the response keeps its units
@@ -145,13 +154,13 @@ class PenalizedLeastSquares:
 
     def form(self, n: int, q: int) -> Form:
         # Ten Gram matrices of many columns outweigh the rows well before p reaches n.
-        return "root" if q > n or (self.penalty.l1_ratio and q > max(1000, n / 10)) else "moments"
+        return "rows" if q > n or (self.penalty.l1_ratio and q > max(1000, n / 10)) else "moments"
 
-    def grid(self, training: Moments, size: int) -> Grid:
+    def grid(self, training: Moments | Rows, size: int) -> Grid:
         problem = _Partialled(training, self.columns, self.penalty).problem(0)[0]
         return self.penalty.grid(problem.cross, problem.diagonal, problem.weights, size)
 
-    def ridge_df(self, training: Moments) -> Floats:
+    def ridge_df(self, training: Moments | Rows) -> Floats:
         """(L,) the trace of ridge's hat matrix, less the constant."""
         partialled = _Partialled(training, self.columns, self.penalty)
         values = np.linalg.eigvalsh(partialled.problem(0)[0].ridge_matrix()[0])
@@ -159,20 +168,24 @@ class PenalizedLeastSquares:
         free = partialled.span.kept.sum() - self.columns.constant
         return free + (values / (values + self.alphas[:, None])).sum(axis=1)
 
-    def fit(self, training: Moments) -> Fit:
+    def fit(self, training: Moments | Rows) -> Fit:
         partialled = _Partialled(training, self.columns, self.penalty)
-        free, span, alphas = partialled.free, partialled.span, self.alphas[self.alphas > 0]
-        on_free = span.regress(partialled.targets, free.used)
-        coefs = np.zeros((len(training), len(self.alphas), len(training.shift) - 1))
-        left_out = np.zeros(coefs[:, 0].shape, bool)
-        for s, path in enumerate(coefs[:, : len(alphas)] if len(alphas) else ()):
+        free, span, penalized = partialled.free, partialled.span, partialled.penalized
+        on_free, alphas = span.regress(partialled.targets, free.used), self.alphas[self.alphas > 0]
+        left_out, paths = np.zeros((len(on_free), len(training.shift) - 1), bool), []
+        for s in range(len(on_free)) if len(alphas) else ():
             checkpoint()
-            problem, scale, present, left_out[s, partialled.penalized] = partialled.problem(s)
+            problem, scale, present, left_out[s, penalized] = partialled.problem(s)
             slopes = problem.solve(alphas, self.penalty.l1_ratio, self.penalty.post)
-            slopes *= scale
-            path[:, as_slice(partialled.penalized[present])] = slopes
+            paths.append((np.multiply(slopes, scale, out=slopes), present))
+            del problem
+        del partialled  # wide rows make room for the coefficients
+        coefs = np.zeros((len(on_free), len(self.alphas), len(training.shift) - 1))
+        for s, (slopes, present) in enumerate(paths):
+            path = coefs[s, : len(alphas)]
+            path[:, as_slice(penalized[present])] = slopes
             path[:, free.used] = on_free[s, :, -1] - slopes @ on_free[s][:, :-1][:, present].T
         left_out |= settle_aliased(free, span, coefs.mT)
         if len(alphas) < len(self.alphas):
-            coefs[:, -1:] = LeastSquares(self.columns).fit(training).coefs
+            coefs[:, -1:] = LeastSquares(self.columns).fit(_moments(training)).coefs
         return Fit(coefs, span.kept.sum(axis=1), left_out)

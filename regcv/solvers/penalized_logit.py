@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from regcv.arrays import Floats, Ints, Mask
-from regcv.linalg.rows import Rows
+from regcv.arrays import Floats, Ints, Invariance, Mask
+from regcv.linalg.rows import Rows, as_slice, runs_of
 from regcv.linalg.span import NOISE
-from regcv.solvers.learner import Columns, Fit, Form, Invariance
+from regcv.solvers.learner import Columns, Fit, Form
 from regcv.solvers.links import LINKS
 from regcv.solvers.logit import Logit
 from regcv.solvers.penalty import Grid, Penalty, adapted
@@ -44,19 +44,20 @@ class PenalizedLogit:
         return Logit(self.columns.only(used), self.link).fit(training)
 
     def _standardized(self, training: Rows) -> _Standardized:
-        free, penalized = self.penalty.divide(self.columns)
-        null = self._plain(free, training)
-        z, shares = training.dense(), training.weights / training.weights.sum()
-        y, mean = z[-1].copy(), z @ shares
-        mean[0] = 0
-        z -= mean[:, None]
+        used, shares = self.columns.used, training.weights / training.weights.sum()
+        null = self._plain(self.penalty.divide(self.columns)[0], training)
+        z, y, weights = training.only(used).dense(), training.response(), self.penalty.weights[used]
+        centre = z @ shares * (used > 0)
+        z -= centre[:, None]
         sd = np.sqrt(np.einsum("ji,ji,i->j", z, z, shares))
         left_out = null.left_out[0].copy()
-        left_out[penalized] = (sd <= NOISE * np.abs(mean + training.shift))[penalized]
-        used = self.columns.used[~left_out[self.columns.used]]
-        z, centre, sd, weights = z[used], mean[used], sd[used], self.penalty.weights[used]
+        left_out[used] |= (weights > 0) & (sd <= NOISE * np.abs(centre + training.shift[used]))
+        if left_out.any():
+            kept = ~left_out[used]
+            used, (z, centre, sd, weights) = used[kept], (a[kept] for a in (z, centre, sd, weights))
         if not self.columns.constant:
-            z, centre = z + centre[:, None], np.zeros(len(used))
+            z += centre[:, None]
+            centre = np.zeros(len(used))
         scale = np.where((sd > 0) & (self.penalty.standardize | (weights == 0)), sd, 1)
         z /= scale[:, None]
         if self.penalty.adaptive:
@@ -69,7 +70,8 @@ class PenalizedLogit:
                 first = plain.coefs[0, 0, used] * scale
             weights[weights > 0] = adapted(weights[weights > 0], first[weights > 0])
             kept = np.isfinite(weights)
-            z, used, centre, scale, weights = (a[kept] for a in (z, used, centre, scale, weights))
+            used = used[kept]
+            z, centre, scale, weights = (a[kept] for a in (z, centre, scale, weights))
         return _Standardized(z, y, shares, used, centre, scale, weights, null, left_out)
 
     def _path(
@@ -81,7 +83,8 @@ class PenalizedLogit:
 
     def grid(self, training: Rows, size: int) -> Grid:
         data = self._standardized(training)
-        eta = data.null.coefs[0, 0] @ training.dense()[:-1]
+        free = self.penalty.divide(self.columns)[0]
+        eta = data.null.coefs[0, 0, free] @ training.only(free).dense()
         first, second = LINKS[self.link].derivatives(eta, data.y)
         slopes = data.z @ (data.shares * first)
         curvatures = np.einsum("ji,ji,i->j", data.z, data.z, data.shares * second)
@@ -92,21 +95,25 @@ class PenalizedLogit:
 
     def fit(self, training: Rows) -> Fit:
         data, alphas = self._standardized(training), self.alphas[self.alphas > 0]
-        coefs = np.repeat(data.null.coefs[0], len(self.alphas), axis=0)
-        separated = data.null.separated
-        if len(alphas) and np.ptp(data.y):  # one class leaves the penalised columns nothing to do
-            ratio = self.penalty.l1_ratio
-            slopes = self._path(data.z, data.y, data.shares, data.weights, alphas, ratio)
+        null, used, left_out, separated = data.null, data.used, data.left_out, data.null.separated
+        if not (len(alphas) and np.ptp(data.y)):  # one class leaves the penalty nothing to do
+            coefs = np.repeat(null.coefs[0], len(self.alphas), axis=0)
+        else:
+            ratio, weights = self.penalty.l1_ratio, data.weights
+            slopes = self._path(data.z, data.y, data.shares, weights, alphas, ratio)
             slopes /= data.scale
-            coefs[:] = 0
-            coefs[: len(alphas), data.used] = slopes
-            coefs[: len(alphas), 0] -= slopes @ data.centre
+            offsets = slopes @ data.centre
+            del data  # the rows make room for the coefficients
+            coefs = np.zeros((len(self.alphas), len(left_out)))
+            for run in runs_of(used - np.arange(len(used))):
+                coefs[: len(alphas), as_slice(used[run])] = slopes[:, run]
+            coefs[: len(alphas), 0] -= offsets
             if self.penalty.post:
-                supports = (slopes != 0) | (data.weights == 0)
+                supports = (slopes != 0) | (weights == 0)
                 distinct, which = np.unique(supports, axis=0, return_inverse=True)
-                refits = [self._plain(data.used[support], training) for support in distinct]
+                refits = [self._plain(used[support], training) for support in distinct]
                 coefs[: len(alphas)] = [refits[i].coefs[0, 0] for i in which]
                 separated = refits[which[-1]].separated
         if len(alphas) < len(self.alphas):
             coefs[-1] = self._plain(self.columns.used, training).coefs[0, 0]
-        return Fit(coefs[None], data.null.rank, data.left_out[None], separated)
+        return Fit(coefs[None], null.rank, left_out[None], separated)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from regcv.arrays import Floats, Ints
-from regcv.solvers.learner import Columns, Invariance
+from regcv.arrays import Floats, Ints, Invariance
+from regcv.solvers.learner import Columns
 
 
 @dataclass(frozen=True, eq=False)

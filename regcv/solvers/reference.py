@@ -15,12 +15,12 @@ from typing import Any
 
 import numpy as np
 
-from regcv.arrays import Floats, Ints, Mask
+from regcv.arrays import Floats, Ints, Invariance, Mask
 from regcv.errors import RegcvError
 from regcv.linalg.rows import Rows
 from regcv.linalg.span import NOISE
 from regcv.runtime import checkpoint
-from regcv.solvers.learner import Columns, Fit, Form, Invariance
+from regcv.solvers.learner import Columns, Fit, Form
 from regcv.solvers.logit import PRIOR_SD
 from regcv.solvers.penalty import Penalty, adapted
 

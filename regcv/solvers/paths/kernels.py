@@ -97,6 +97,12 @@ def floored(first: Any, second: Any) -> Any:
     return np.maximum(second, 1e-10 + 1e-5 * np.abs(first))
 
 
+@shared
+def carried(earlier: Any, eta: Any, ahead: float) -> Any:
+    """A guess at the next linear predictor, from the last two."""
+    return eta + np.minimum(np.maximum(ahead * (eta - earlier), -1.0), 1.0)
+
+
 @inner
 def _dot(x: Floats, y: Floats) -> float:
     total = 0.0
@@ -468,6 +474,7 @@ def glide(
     factor: Factor,
     state: State,
     alphas: Floats,
+    ahead: Floats,
     row: int,
     limits: Limits,
     y: Floats,
@@ -475,19 +482,19 @@ def glide(
     etas: Floats,
     path: Floats,
 ) -> tuple[int, int]:
-    """Fill a logit's `path` from `row` > 1 on, for as long as full Newton steps are safe.
+    """Fill a logit's `path` from `row` on, for as long as full Newton steps are safe.
 
     `etas` holds the linear predictor at the last two penalties, and a row of scratch. Returns
     the first unfilled row and why it stopped there. UNSUITED asks for step control.
     """
     earlier, eta, centre = etas[0], etas[1], etas[2]
     refit = row < 0  # never; but for a literal False numba would compile `follow` a second time
-    while row < len(alphas) and alphas[row - 1] < alphas[row - 2]:
-        ahead = min(
-            np.log(alphas[row] / alphas[row - 1]) / np.log(alphas[row - 1] / alphas[row - 2]), 2
-        )
+    loose, goal = Limits(1e4 * limits.tolerance, limits.rounding, limits.work), limits.tolerance**2
+    close = False  # whether the last guess needed only one quadratic
+    while row < len(alphas):
         for t in range(len(y)):
-            centre[t] = eta[t] + min(max(ahead * (eta[t] - earlier[t]), -1.0), 1.0)
+            centre[t] = carried(earlier[t], eta[t], ahead[row])
+        exact = False
         for attempt in range(8):
             error = 0.0
             for t in range(len(y)):
@@ -496,16 +503,24 @@ def glide(
                 error += (modelled + w[t] * first) ** 2
                 problem.curvature[t] = w[t] * floored(first, second)
                 problem.target[t] = problem.curvature[t] * centre[t] - w[t] * first
-            if attempt and error <= limits.tolerance**2:
+            if attempt == 1:
+                close = error <= goal
+            if exact and error <= goal:
                 break
-            state.rounds[0] = min(attempt, 1)
-            reason = follow(problem, factor, state, alphas[: row + 1], row, limits, refit, path)[1]
+            state.rounds[0], exact = min(attempt, 1), close or attempt > 0
+            chosen = limits if exact else loose
+            reason = follow(problem, factor, state, alphas[: row + 1], row, chosen, refit, path)[1]
             if reason != DONE:
                 return row, reason
+            bound = 0.0  # on the next error: the loss's third derivative is under 0.1
             for t in range(len(y)):
-                if abs(state.fitted[t] - centre[t]) > 0.5:
+                move = abs(state.fitted[t] - centre[t])
+                if move > 0.5:
                     return row, UNSUITED
+                bound += (w[t] * move * (0.05 * move + 1.1e-5)) ** 2
                 centre[t] = state.fitted[t]
+            if exact and bound <= goal:
+                break
         else:
             return row, UNSUITED
         for t in range(len(y)):

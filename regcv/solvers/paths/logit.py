@@ -21,7 +21,6 @@ from regcv.solvers.paths.active_set import (
 from regcv.solvers.paths.dual import Dual
 
 TOLERANCE = 4e-10  # of the optimality conditions, for a column whose mean square is 1
-SMALL = 200_000  # numbers in a design whose Newton steps would be mostly interpreter work
 
 
 def logit_path(
@@ -40,11 +39,10 @@ def logit_path(
     has a row for each of `alphas`, which descend.
     """
     y, free = np.asarray(y, float), weights == 0
-    path = np.zeros((len(alphas), len(weights)))
-    null = _Newton(z[:, free], y, w, weights[free], 1.0, LINKS[link])
-    path[:, free], eta = null.solve(np.ones(1), 0, np.zeros(free.sum()), np.zeros(len(y)))
+    null, coef = _Newton(z[:, free], y, w, weights[free], 1.0, LINKS[link]), np.zeros(len(weights))
+    coef[free], eta = null.solve(np.ones(1), 0, coef[free], np.zeros(len(y)))
     if free.all() or not len(alphas):
-        return path
+        return np.tile(coef, (len(alphas), 1))
 
     newton = _Newton(z, y, w, weights, l1_ratio, LINKS[link])
     problem, alpha_max, start = newton.problem, alphas[0], 0
@@ -53,24 +51,23 @@ def logit_path(
         alpha_max = (pull[~free] / problem.l1[~free]).max()
         start = int((alphas >= alpha_max).sum())
     if start == len(alphas):
-        return path
+        return np.tile(coef, (len(alphas), 1))
 
     grid, asked = with_stepping_stones(alphas[start:], alpha_max)
-    steps, etas = np.empty((len(grid), len(weights))), np.tile(eta, (3, 1))
-    row, logs = 0, np.log(grid)
+    path, etas = np.empty((start + len(grid), len(weights))), np.tile(eta, (3, 1))
+    path[:start], steps, row = coef, path[start:], 0
+    # The index is nearly linear in the penalty, or, where the classes can separate, in its log.
+    gaps = np.diff(np.log(grid) if z.shape[1] > len(y) else grid)
+    ahead = np.zeros(len(grid))
+    np.divide(gaps[1:], gaps[:-1], out=ahead[2:], where=gaps[:-1] < 0)
+    ahead = np.minimum(ahead, 2.0)
     while row < len(grid):
-        guess = etas[1]
-        if row > 1 and logs[row - 1] < logs[row - 2]:
-            ahead = min((logs[row] - logs[row - 1]) / (logs[row - 1] - logs[row - 2]), 2.0)
-            guess = guess + np.clip(ahead * (guess - etas[0]), -1.0, 1.0)
-        steps[row], eta = newton.solve(
-            grid, row, steps[row - 1] if row else path[0], etas[1], guess
-        )
+        guess = kernels.carried(etas[0], etas[1], ahead[row])
+        steps[row], eta = newton.solve(grid, row, steps[row - 1] if row else coef, etas[1], guess)
         etas[0], etas[1], row = etas[1], eta, row + 1
-        if row > 1 and link == "logit" and z.size <= SMALL and newton.dual is None:
-            row = newton.glide(grid, row, etas, steps)
-    path[start:] = steps[asked]
-    return path
+        if link == "logit" and newton.dual is None:
+            row = newton.glide(grid, ahead, row, etas, steps)
+    return path if len(path) == len(alphas) else path[np.r_[:start, start + asked]]
 
 
 class _Newton:
@@ -92,17 +89,21 @@ class _Newton:
         first, second = self.link.derivatives(eta, self.y)
         return -self.w * first, self.w * kernels.floored(first, second)
 
-    def glide(self, alphas: Floats, row: int, etas: Floats, path: Floats) -> int:
-        active = self.active
+    def glide(self, alphas: Floats, ahead: Floats, row: int, etas: Floats, path: Floats) -> int:
+        """Go on from `row` in compiled code, and return the first row that needs more care."""
+        active, stride = self.active, 1 + int(SLICE / (30 * self.problem.matrix.size))
         limits = kernels.Limits(self.tolerance, active.rounding, SLICE)
-        known = (self.problem, active.factor, active.state, alphas)
-        while True:
+        known, rows = (self.problem, active.factor, active.state), (self.y, self.w, etas)
+        renewed = -1
+        while row < len(alphas):
             checkpoint()
-            before = row
-            row, reason = kernels.glide(*known, row, limits, self.y, self.w, etas, path)
-            if reason != kernels.STALE or row == before:
-                return row
-            active.renew(alphas[row])
+            some = alphas[: row + stride]
+            row, reason = kernels.glide(*known, some, ahead, row, limits, *rows, path)
+            if reason == kernels.STALE and row > renewed:
+                active.renew(alphas[renewed := row])
+            elif reason != kernels.DONE:
+                break
+        return row
 
     def solve(
         self, alphas: Floats, row: int, coef: Floats, eta: Floats, guess: Floats | None = None
