@@ -76,13 +76,21 @@ def _run(sample: Sample, tasks: list[Callable[[], Outcome]], learner: Learner) -
 def _refits(
     sample: Sample, round_: Round, learner: Learner, read: bool
 ) -> list[Callable[[], Outcome]]:
-    if not merges(sample, learner):
-        return [partial(by_rows, sample, round_[s : s + 1], learner) for s in range(len(round_))]
     # A split adds a training and a validation set to the moments held, and at worst its own cells.
-    shared = round_.cells.count <= sample.affordable
+    shared = sample.shares(round_.cells)
     step = max(1, sample.affordable // (2 if shared else 4 + 2 * round_.held.shape[1]))
+    if not merges(sample, learner) or (step == 1 and not shared and sample.in_memory):
+        return [partial(by_rows, sample, round_[s : s + 1], learner) for s in range(len(round_))]
     batches = [round_[s : s + step] for s in range(0, len(round_), step)]
-    return [partial(by_moments, sample, b, learner, read, len(batches) == 1) for b in batches]
+    tasks: list[Callable[[], Outcome]] = [
+        partial(by_moments, sample, batch, learner, read, len(batches) == 1) for batch in batches
+    ]
+
+    def after_one_pass() -> Outcome:
+        sample.cell_moments(round_.cells, False)  # which the batches would otherwise each make
+        return _run(sample, tasks, learner)
+
+    return [after_one_pass] if shared and len(batches) > 1 else tasks
 
 
 def _by_deletion(sample: Sample, round_: Round, learner: Any, coefs: bool) -> Outcome:
@@ -92,9 +100,8 @@ def _by_deletion(sample: Sample, round_: Round, learner: Any, coefs: bool) -> Ou
 
 
 def _by_steps(sample: Sample, round_: Round, learner: Logit) -> Outcome:
-    step = min(
-        sample.affordable // (8 + 2 * round_.held.shape[1]), 2**24 // round_.cells.count, 256
-    )
+    hessians = sample.affordable // (8 + 2 * round_.held.shape[1])
+    step = min(hessians, 2**24 // round_.cells.count, 256)
     return _from_one_fit(sample, round_, learner, Steps(sample, round_, learner), step)
 
 

@@ -110,7 +110,11 @@ class Sample:
         value = compute() if value is None else value
         # Replacing the dict, and never changing it, is safe among threads.
         others = [item for item in self._passes.items() if item[0] != key]
-        self._passes = dict([*others[1 - REMEMBERED_PASSES :], (key, value)])
+        passes = dict([*others[1 - REMEMBERED_PASSES :], (key, value)])
+        large = [
+            k for k, v in passes.items() if isinstance(v, Moments) and len(v) > self.affordable
+        ]
+        self._passes = {k: v for k, v in passes.items() if k not in large[:-2]}
         return value
 
     def total(self, part: Callable[[Block], R]) -> R:
@@ -153,12 +157,19 @@ class Sample:
         levels = sum(len(factor.levels) for factor in self.recipe.factors)
         return max(2**23, self.n * self.q // 20) // ((self.q + 2) ** 2 + 2 * levels + 2)
 
+    def shares(self, cells: Cells) -> bool:
+        """Whether to hold all these cells' moments. A few may weigh as much as the design does,
+        since the other way is a pass over the rows for each.
+        """
+        few = self.in_memory and cells.count <= min(128, self.n // (self.q + 2))
+        return few or cells.count <= self.affordable
+
     def cell_moments(self, cells: Cells, rooted: bool, edges: Ints | None = None) -> Moments:
         """The moments of each cell, or of each run of cells between `edges`."""
         if isinstance(cells, Restricted) and edges is None:
             # One pass over pairs of cells serves every outer training set of nested CV.
             crossed = Crossed(cells.outer, cells.inner)
-            if crossed.count <= self.affordable:
+            if self.shares(crossed):
                 pairs = self.cell_moments(crossed, rooted).reshape(cells.outer.count, cells.count)
                 runs = cells.start[None], cells.length[None]
                 return self._remembered((cells, rooted), lambda: pairs.total_of_ranges(*runs)[0])
@@ -170,13 +181,15 @@ class Sample:
             runs = np.searchsorted(edges, labels, side="right") - 1
             return block.rows().moments(rooted, runs, len(edges) - 1)
 
+        if edges is not None and len(edges) > 2 + self.affordable // REMEMBERED_PASSES:
+            return self.total(part)
         key = (cells, rooted, None if edges is None else edges.tobytes())
         return self._remembered(key, lambda: self.total(part))
 
     def split_moments(self, round_: Round, rooted: bool) -> tuple[Moments, Moments]:
         """The moments of each split's training rows, and of its validation rows."""
         count, held, window = round_.cells.count, round_.held, round_.window
-        if count <= min(self.affordable, 1000 + 4 * held.size):
+        if self.shares(round_.cells) and count <= 1000 + 4 * held.size:
             cells = self.cell_moments(round_.cells, rooted)
         else:  # cells that these splits never tell apart are merged as they are read
             marks = [np.array([0, count]), held.ravel(), held.ravel() + 1]

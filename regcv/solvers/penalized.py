@@ -153,8 +153,8 @@ class PenalizedLeastSquares:
         return self.penalty.invariance
 
     def form(self, n: int, q: int) -> Form:
-        # Ten Gram matrices of many columns outweigh the rows well before p reaches n.
-        return "rows" if q > n or (self.penalty.l1_ratio and q > max(1000, n / 10)) else "moments"
+        # The Gram matrices of many columns outweigh the rows before p reaches n.
+        return "rows" if q > n or (self.penalty.l1_ratio and q > max(1000, n / 2)) else "moments"
 
     def grid(self, training: Moments | Rows, size: int) -> Grid:
         problem = _Partialled(training, self.columns, self.penalty).problem(0)[0]
