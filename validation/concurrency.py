@@ -27,8 +27,8 @@ INTERRUPTIONS = 5
 CALLS = {
     "OLS": (cv_ols, (50_000, 50), (200_000, 1000)),
     "OLS, leave-one-out": (partial(cv_ols, cv="loo"), (50_000, 50), (100_000, 1000)),
-    "ridge": (cv_ridge, (1000, 200), (4000, 2000)),
-    "lasso": (cv_lasso, (1000, 200), (6000, 3000)),
+    "ridge": (cv_ridge, (1000, 200), (3000, 1500)),
+    "lasso": (cv_lasso, (1000, 200), (4000, 2000)),
     "elastic net, wide": (cv_elastic_net, (100, 2000), (1000, 30_000)),
     "logit": (cv_logit, (50_000, 50), (1_000_000, 100)),
     "lasso logit": (partial(cv_logit, penalty="lasso"), (1000, 100), (10_000, 500)),

@@ -2,9 +2,11 @@
 
     python validation/installs.py
 
-The git install takes the last commit, not the working tree.
+The git install takes the last commit, not the working tree. It is then run once more with nowhere
+to keep the compiled kernels, as in a read-only install.
 """
 
+import os
 import shutil
 import subprocess
 import sys
@@ -16,8 +18,8 @@ ROOT = Path(__file__).resolve().parents[1]
 
 with TemporaryDirectory() as folder:
 
-    def run(*command):
-        return subprocess.run(command, cwd=folder, check=True, stdout=subprocess.PIPE, text=True)
+    def run(*command, env=None):
+        return subprocess.check_output(command, cwd=folder, env=env, text=True)
 
     run(sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", ROOT)
     shutil.copy(ROOT / "docs" / "example.py", folder)
@@ -29,7 +31,15 @@ with TemporaryDirectory() as folder:
         venv.create(Path(folder, name), with_pip=True)
         python = Path(folder, name, "bin", "python")
         run(python, "-m", "pip", "install", "-q", source)
-        printed = run(python, "-c", report).stdout
+        printed = run(python, "-c", report)
         assert "Overfit:" in printed, printed
         assert "Minimum (chosen)" in printed, printed
         print(f"From {name}: the example runs and a report is written.")
+
+    # Permissions do not bind root, but nobody can make a folder where a file is.
+    (cache,) = Path(folder, name).glob("lib/*/site-packages/regcv/solvers/paths/__pycache__")
+    shutil.rmtree(cache)
+    cache.touch()
+    nowhere = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(cache))
+    assert run(python, "-c", report, env=os.environ | nowhere) == printed
+    print("With nowhere to write: the same output.")
