@@ -83,3 +83,9 @@ def largest(values: Floats, among: Mask, count: int) -> Ints:
     if len(positions) <= count:
         return positions
     return np.sort(positions[np.argpartition(-values[positions], count)[:count]])
+
+
+def wilson(rate: Any, pull: Any) -> tuple[Any, Any]:
+    """The rates r within √(pull · r · (1 - r)) of `rate`. For n trials, `pull` is z² / n."""
+    centre, half = rate + pull / 2, np.sqrt(pull * np.maximum(rate * (1 - rate), 0) + pull**2 / 4)
+    return np.maximum((centre - half) / (1 + pull), 0), np.minimum((centre + half) / (1 + pull), 1)

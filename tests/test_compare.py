@@ -141,6 +141,14 @@ def test_facts_about_the_data_carry_over(data, options):
     assert table.mse["b"] == pytest.approx(regcv.cv_ols("y ~ .", data, **options).mse)
 
 
+def test_a_random_scheme_carries_over_where_the_results_agree(data):
+    a, b, c = (
+        regcv.cv_ols(f"y ~ {x}", data, cv) for x, cv in [("x1", "loo"), ("x2", "loo"), ("g", 5)]
+    )
+    assert list(compare([a, b], data).table.mse[:2]) == pytest.approx([a.mse, b.mse])
+    assert compare([a, c], data).scheme == "10-fold"
+
+
 def test_conflicting_arguments(data):
     a, b = (regcv.cv_ols("y ~ x1", data, weights=w) for w in (data.w, 1 / data.w))
     with pytest.raises(RegcvError, match="different weights=.*Pass weights="):
@@ -185,7 +193,7 @@ def test_the_result_is_immutable_and_pickles(data):
     assert pickle.loads(pickle.dumps(found)).table.equals(found.table)
     assert found.table.iloc[0, 0] > 0
     assert found.baseline == "(baseline)"
-    assert compare(found.formulas, data, seed=found.seed).table.equals(found.table)
+    assert compare(found.results, data, seed=found.seed).table.equals(found.table)
     assert "2 models, n=90, 10-fold" in repr(found)
     with pytest.raises(AttributeError):
         found.best = "other"

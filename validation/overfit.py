@@ -1,15 +1,14 @@
-"""Measure the overfitting test: the size of its p-value, its verdicts, and its cost.
+"""Measure the overfitting test: the size of its p-value, and its verdicts.
 
     python validation/overfit.py [--quick] [TABLE ...]
 
-The tables are size, verdicts, weights, effects and time, in Markdown. Rates are percentages with
+The tables are size, verdicts, weights and effects, in Markdown. Rates are percentages with
 their Monte Carlo standard errors. The exit status is 1 if a size is outside 4-6% by more than two
-standard errors. --quick uses a tenth of the data sets and of the rows.
+standard errors. --quick uses a tenth of the data sets.
 """
 
 import argparse
 import sys
-import time
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -20,7 +19,6 @@ from threadpoolctl import threadpool_limits
 
 from regcv import Holdout, KFold, LeavePOut, RegcvWarning, Rolling, cv_ols
 from regcv.arrays import Floats
-from regcv.inference.overfit.sharing import roles
 
 Generator = np.random.Generator
 Model = tuple[str, pd.DataFrame]
@@ -50,7 +48,7 @@ def refitted_ratios(result: Any, p: int, constant: bool, count: int, rng: Genera
     """Training over validation MSE for new Gaussian data on the same splits, in plain numpy."""
     run, n = result._run, result.nobs
     labels = run.sample.block.labels
-    masks = np.concatenate([roles(r, labels(r.cells)) for r in run.splits.rounds], axis=1)
+    masks = np.concatenate([r.roles(labels(r.cells)) for r in run.splits.rounds], axis=1)
     ratios, batch = [], max(1, 2**18 // (n * (p + 2)))
     for _ in range(0, count, batch):
         z = rng.normal(size=(batch, n, constant + p + 1))
@@ -193,36 +191,8 @@ def effects(scale: float) -> Table:
         yield [*row, f"{100 * np.mean([test.excess for test in tests]):.1f}"]
 
 
-def cost(scale: float) -> Table:
-    yield ["rows × columns", "scheme", "`cv_ols`", "`overfit_test`", "`pvalue_given_design`"]
-    cases: list[tuple[int, int, str, dict[str, Any]]] = [
-        (30, 5, "10-fold", {}),
-        (100, 50, "leave-one-out", {"cv": "loo"}),
-        (2000, 500, "10-fold", {}),
-        (2000, 10, "1,000 rolling origins", {"cv": Rolling("day")}),
-        (100_000, 200, "10-fold", {}),
-        (1_000_000, 50, "10-fold", {}),
-        (1_000_000, 50, "survey weights", {"weights": "w"}),
-        (1_000_000, 50, "leave-one-out", {"cv": "loo"}),
-        (1_000_000, 20, "absorb, 10 rows a level", {"absorb": "level"}),
-    ]
-    for n, p, name, options in cases:
-        rng, n = np.random.default_rng(0), n if n <= 2000 else int(n * scale)
-        row = np.arange(n)
-        formula, data = gaussian(rng, n, p, day=row, level=row // 10, w=rng.lognormal(size=n))
-        marks = [time.process_time()]
-        result = cv_ols(formula, data, progress=False, **options)
-        marks.append(time.process_time())
-        test = result.overfit_test()
-        marks.append(time.process_time())
-        assert 0 < test.pvalue_given_design <= 1
-        marks.append(time.process_time())
-        yield [f"{n:,} × {p}", name, *(f"{seconds:.3f}" for seconds in np.diff(marks))]
-
-
 def main() -> int:
     tables = {"size": size, "verdicts": verdicts, "weights": weights, "effects": effects}
-    tables["time"] = cost
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("tables", nargs="*", metavar="TABLE", help=", ".join(tables))
     parser.add_argument("--quick", action="store_true")

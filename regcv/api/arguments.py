@@ -3,7 +3,7 @@
 import inspect
 import secrets
 from collections import ChainMap
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from copy import copy
 from dataclasses import replace
 from numbers import Integral, Real
@@ -13,7 +13,7 @@ import numpy as np
 
 from regcv.design import Formula, as_frame
 from regcv.design.frames import is_partitioned
-from regcv.engine.job import Job
+from regcv.engine.job import Job, column_names
 from regcv.engine.method import Method, Tuning
 from regcv.errors import RegcvError
 from regcv.splits import Scheme, as_scheme
@@ -64,11 +64,6 @@ def checked_scheme(cv: Any, frame: Any) -> Scheme:
             "or the name of a column of fold labels."
         )
     return scheme
-
-
-def column_names(*given: object) -> list[Hashable]:
-    """Those of some arguments that name a column, and are not one value a row."""
-    return [name for name in given if isinstance(name, str | int)]
 
 
 def job(

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from regcv.api.alignment import in_model, logged_models, of_one_kind, on_common_rows
-from regcv.api.arguments import Seed, callers_scope, checked_scheme, fixed_seed
+from regcv.api.arguments import Seed, callers_scope, checked_scheme, fixed_seed, one_of
 from regcv.api.inheritance import TEN_FOLDS, inherited, reserved_columns
 from regcv.design import Formula, as_frame
 from regcv.engine.job import MAX_OUTER_FOLDS, Job
@@ -19,6 +19,7 @@ from regcv.errors import RegcvError
 from regcv.inference.retransform import check_affordable
 from regcv.results import Result, result_on
 from regcv.results.comparison import Comparison
+from regcv.results.display.phrases import specification
 from regcv.results.entries import Entry, Smeared
 from regcv.results.notes import warn
 from regcv.runtime import parallel
@@ -50,8 +51,7 @@ def compare(
         when its response has two values that are not numbers.
     data, cv, weights, groups, seed, progress
         As in ``cv_ols``, for every model. Where `weights`, `groups` or `cv` is not given, those of
-        the earlier results carry over: any weights or groups, and a ``cv`` that is not a random
-        deal of the rows, such as ``Rolling`` or fold labels.
+        the earlier results carry over. Random schemes that differ give way to 10 folds.
 
     Examples
     --------
@@ -60,6 +60,7 @@ def compare(
     >>> compare(degrees, anes96.load_pandas().data).simplest
     1
     """
+    one_of("progress", progress, (True, False))
     named, frame = _named(models), as_frame(data)
     earlier = {name: model for name, model in named.items() if isinstance(model, Job)}
     settings, notes = inherited(
@@ -126,8 +127,7 @@ def _named(models: Any) -> dict[Hashable, str | Job]:
 
 def _label(job: Job) -> str:
     method = "" if job.method.name in ("OLS", "logit") else f"{job.method.name}: "
-    absorbed = f", absorbing {job.absorb}" if isinstance(job.absorb, str) else ""
-    return method + job.formula.text + absorbed
+    return method + specification(job)
 
 
 def _result(job: Job, sample: Sample, splits: Splits) -> Result:

@@ -13,8 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from regcv.api.arguments import column_names
-from regcv.engine.job import Job
+from regcv.engine.job import Job, column_names
 from regcv.errors import RegcvError
 from regcv.splits import KFold, Scheme
 from regcv.splits.given import Pairs
@@ -52,6 +51,9 @@ def inherited(
                     )
             if argument == "weights" and len(found) < len(earlier):
                 notes.append(f"The weights of {first!r} apply to every model, in fit and in score.")
+    dealt = [job.scheme for job in earlier.values()]
+    if default and dealt and all(_same(other, dealt[0]) for other in dealt):
+        scheme = dealt[0]
     return {"scheme": given.pop("cv") or scheme, **given}, notes
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from regcv.arrays import Floats, Ints
+from regcv.design import Design
 from regcv.linalg.rows import CHUNK, Rows, as_slice
 
 
@@ -77,3 +78,13 @@ class Effects:
     def by_level(self, coefs: Floats) -> Floats:
         """Each level's effect less the average."""
         return np.append(-coefs, 1) @ (self.means - self.overall[:, None])
+
+
+def matrices(design: Design, effects: Effects | None) -> tuple[Floats, Floats]:
+    """The design and response. Absorbed effects are taken out and their average is put back."""
+    if effects is None:
+        matrix = design.matrix.view()
+        matrix.flags.writeable = False
+        return matrix, design.response
+    deviations = (effects.means - effects.overall[:, None])[:, effects.codes]
+    return design.matrix - deviations[1:-1].T, design.response - deviations[-1]

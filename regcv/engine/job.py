@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from itertools import chain
 from numbers import Integral
 from typing import Any
 
@@ -23,6 +25,11 @@ from regcv.splits.cells import Cells, Crossed, Keyed, Merged
 from regcv.splits.given import Pairs
 
 MAX_OUTER_FOLDS = 30  # of the user's own, before nested CV draws ten instead
+
+
+def column_names(*given: object) -> list[Hashable]:
+    """Those of some arguments that name a column, and are not one value a row."""
+    return [name for name in given if isinstance(name, str | int)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,7 +164,7 @@ class Job:
 def _in_halves(splits: Splits, halves: Cells) -> Splits:
     """Each split twice, validating on one half of its test rows and then on the other."""
     rounds = []
-    for split in (r[s : s + 1] for r in splits.rounds for s in range(len(r))):
+    for split in chain(*splits.rounds):
         start, length = split.training()
         first = start[0, 0] % split.cells.count
         window = np.tile([2 * first, 2 * (first + length[0, 0])], (2, 1))

@@ -80,7 +80,7 @@ def _refits(
     shared = sample.shares(round_.cells)
     step = max(1, sample.affordable // (2 if shared else 4 + 2 * round_.held.shape[1]))
     if not merges(sample, learner) or (step == 1 and not shared and sample.in_memory):
-        return [partial(by_rows, sample, round_[s : s + 1], learner) for s in range(len(round_))]
+        return [partial(by_rows, sample, split, learner) for split in round_]
     batches = [round_[s : s + step] for s in range(0, len(round_), step)]
     tasks: list[Callable[[], Outcome]] = [
         partial(by_moments, sample, batch, learner, read, len(batches) == 1) for batch in batches

@@ -31,6 +31,15 @@ class Tuning:
     post: bool
     adaptive: bool
 
+    @property
+    def name(self) -> str:
+        ratios = self.l1_ratios
+        return "ridge" if ratios == (0,) else "lasso" if ratios == (1,) else "elastic net"
+
+    @property
+    def unpenalized(self) -> list[str]:
+        return [term for term, weight in self.weights.items() if not weight]
+
     def penalties(self, sample: Sample, fewest_rows: int) -> list[Penalty]:
         """One for each l1_ratio. `fewest_rows` is the size of the smallest training set."""
         weights = np.append(0.0, np.ones(sample.q))
@@ -59,10 +68,8 @@ class Method:
     def name(self) -> str:
         if self.tuning is None:
             return self.link or "OLS"
-        ratios = self.tuning.l1_ratios
-        penalty = {(0,): "ridge", (1,): "lasso"}.get(ratios, "elastic net")  # type: ignore[arg-type]
         prefix = "adaptive " * self.tuning.adaptive + "post-" * self.tuning.post
-        return f"{prefix}{penalty} {self.link or ''}".strip()
+        return f"{prefix}{self.tuning.name} {self.link or ''}".strip()
 
     def plain(self, sample: Sample) -> Learner:
         columns = sample.columns()

@@ -24,7 +24,6 @@ from regcv.linalg.span import Span, span_of
 from regcv.solvers.links import LINKS
 from regcv.solvers.logit import PRECISION, Logit
 from regcv.splits import Round
-from regcv.splits.cells import covered
 
 SLOWEST = 0.7  # ratio of successive steps
 
@@ -58,7 +57,7 @@ class Steps:
 
         span, tally = precisely(hessians)
         regular = np.hstack([span.kept, tally[:, 0] > 0]).all(axis=1)
-        trains = covered(*round_.training(), round_.cells.count)
+        trains = round_.roles(np.arange(round_.cells.count + 1))[0]
         passes = Passes(self.rows, len(round_))
         coefs, settled = self._descend(passes, trains, span.whitener, np.flatnonzero(regular))
         coefs[~settled] = self.start

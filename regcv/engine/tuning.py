@@ -132,7 +132,7 @@ def nested(
     def one(split: Round) -> tuple[Outcome, Floats]:
         return _scored(sample, split, tune(sample, _inside(sample, inner, split), method), method)
 
-    splits = [round_[s : s + 1] for round_ in outer for s in range(len(round_))]
+    splits = [split for round_ in outer for split in round_]
     # The first goes alone, and leaves the moments that the others share.
     found = [one(splits[0]), *parallel(one, splits[1:], progress=_bar(sample))]
     return _gathered(found)

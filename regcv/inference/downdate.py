@@ -91,7 +91,7 @@ def path_errors(
 ) -> Iterator[tuple[Rows, Floats]]:
     """For each split, its validation rows and their (terms, rows) errors."""
     members = sample.membership(round_.cells)
-    for split in (round_[s : s + 1] for s in range(len(round_))):
+    for split in round_:
         index = members.validation(split)[0]
         if merges(sample, learner):
             test, fit = sample.block.rows(index), _from_moments(sample, split, learner)

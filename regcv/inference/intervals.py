@@ -189,8 +189,7 @@ def _wilson(rate: float, spread: Spread, trials: int, level: float) -> tuple[flo
         k = spread.margin(level) ** 2 / variance
     else:
         k = Spread(np.array([1 / trials]), np.array([np.inf])).margin(level) ** 2
-    centre, half = rate + k / 2, np.sqrt(k * max(variance, 0) + k * k / 4)
-    return max((centre - half) / (1 + k), 0), min((centre + half) / (1 + k), 1)
+    return measures.wilson(rate, k)
 
 
 def _covers(run: Run, measure: str, noun: str) -> str:

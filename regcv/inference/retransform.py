@@ -29,7 +29,7 @@ def check_affordable(splits: int, n: int) -> None:
 def smeared(run: Run) -> tuple[Floats, float]:
     """The held-out squared errors in the units of y, and the mean training error in those units."""
     sample, y = run.sample, np.exp(run.sample.design.response)
-    splits = (r[s : s + 1] for r in run.splits.rounds for s in range(len(r)))
+    splits = (split for round_ in run.splits.rounds for split in round_)
     factors, training = [], []
     for split, coefs in zip(splits, run.coefs, strict=True):
         index = sample.membership(split.cells).training(split)

@@ -5,24 +5,30 @@ where M sums the products of the scores u · x W. Working in W's basis keeps the
 inverse itself would lose on a timestamp or a high power.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
 from regcv.arrays import Codes, Floats
 from regcv.engine.block import Block
-from regcv.engine.sample import Sample
+from regcv.engine.effects import matrices
+from regcv.engine.final import FinalFit
 from regcv.errors import RegcvError
+from regcv.solvers.links import LINKS
 
 FEWEST = 20  # periods or clusters; sums over fewer are mostly noise
 
 
-def standard_errors(
-    sample: Sample, scores: Callable[[Block], Floats], root: Floats, horizon: int
-) -> tuple[Floats, str]:
-    """The errors, NaN for a column that was left out, and their type in words."""
+def standard_errors(final: FinalFit, horizon: int) -> tuple[Floats, str]:
+    """Those of an unpenalised fit, NaN for a column that was left out, and their type in words."""
+    sample, link, params = final.sample, final.learner.link, final.params[0]
+    root, effects = final.covariance_root(sample.columns()), final.effects
     keys, n, rank = sample.census.keys, sample.n, root.shape[1]
     absorbed, time = keys.get("absorb"), keys.get("time")
+
+    def scores(block: Block) -> Floats:
+        x, y = matrices(block.design, effects)
+        index = x @ params
+        slopes = index - y if link is None else LINKS[link].derivatives(index, y)[0]
+        return (root.T @ x.T) * (slopes * block.rows().weights)
 
     def sums_by(role: str) -> Floats:
         count = len(keys[role].labels)

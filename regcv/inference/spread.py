@@ -72,8 +72,7 @@ class Units:
         self.noun, key = unit_of(run)
         self.codes = run.rows if key is None else key.values[run.rows].astype(np.intp)
         self.size = run.sample.n if key is None else len(key.labels)
-        last_splits = np.cumsum([len(round_) for round_ in run.splits.rounds]) - 1
-        self._stops = np.cumsum(run.outcome.test_rows)[last_splits].tolist()
+        self._stops = np.cumsum(run.outcome.test_rows)[run.splits.starts[1:] - 1].tolist()
 
     @cached_property
     def _say(self) -> Floats:

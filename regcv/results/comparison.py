@@ -147,11 +147,6 @@ class Comparison(Immutable, Displayed):
         return MappingProxyType(self._results)
 
     @property
-    def formulas(self) -> dict[Hashable, str]:
-        """Each model's formula."""
-        return {name: result.formula for name, result in self._results.items()}
-
-    @property
     def dropped(self) -> pd.Series[int]:
         """How many rows each variable's missing values removed, from every model."""
         counts: dict[str, int] = {}

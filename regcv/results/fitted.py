@@ -6,16 +6,16 @@ formula, so that ``summary``, ``predict``, robust errors and ``anova_lm`` work a
 """
 
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
 
-from regcv.arrays import Floats, Ints
-from regcv.design import Design
+from regcv.arrays import Ints
 from regcv.design.bridge import design_info_of
-from regcv.engine.effects import Effects
+from regcv.engine.effects import matrices
 from regcv.engine.final import FinalFit
+from regcv.errors import RegcvError
 from regcv.solvers.learner import Columns
 
 
@@ -59,8 +59,15 @@ def regularized_fit(final: FinalFit, formula: str) -> Any:
     from statsmodels.base.elastic_net import RegularizedResults, RegularizedResultsWrapper
 
     results = RegularizedResults(_model(final, formula, None), final.params[0])
-    results.converged = True
+    results.converged, results.summary = True, _no_summary
     return RegularizedResultsWrapper(_under_patsy(results))
+
+
+def _no_summary() -> NoReturn:
+    raise RegcvError(
+        "A penalised fit has no standard errors, so statsmodels has no summary of it. Use the "
+        "regcv result's summary() or params, or refit the selected columns with post=True."
+    )
 
 
 def _under_patsy(results: Any) -> Any:
@@ -106,13 +113,3 @@ def _model(final: FinalFit, formula: str, shown: Ints | None) -> Any:
         model = WLS(endog, exog, design.weights, **options)
     model.formula, model.data.frame = formula, frame
     return model
-
-
-def matrices(design: Design, effects: Effects | None) -> tuple[Floats, Floats]:
-    """The design and response. Absorbed effects are taken out and their average is put back."""
-    if effects is None:
-        matrix = design.matrix.view()
-        matrix.flags.writeable = False
-        return matrix, design.response
-    deviations = (effects.means - effects.overall[:, None])[:, effects.codes]
-    return design.matrix - deviations[1:-1].T, design.response - deviations[-1]

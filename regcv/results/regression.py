@@ -63,7 +63,7 @@ class RegressionResult(Result):
         """
         outcome = self._run.outcome
         assert outcome.train_loss is not None
-        if any(round_.window is not None for round_ in self._run.splits.rounds):
+        if not self._run.splits.complementary:
             return float("nan")
         on_all_rows = (outcome.train_loss + outcome.test_loss)[:, 0] / self.nobs
         fewer_rows = float(np.average(on_all_rows, weights=outcome.test_weight))

@@ -158,13 +158,9 @@ class Restricted:
 
 
 def covered(start: Ints, length: Ints, count: int) -> Mask:
-    """Which cells each set of wrapping runs covers, then a False for the rows that take no part.
-
-    `start` and `length` are (..., runs), and the result is (..., count + 1).
-    """
-    inside = np.zeros((*start.shape[:-1], count + 1), bool)
-    for at in np.ndindex(start.shape):
-        cells, first = inside[at[:-1]], start[at] % count
-        cells[first : min(first + length[at], count)] = True
-        cells[: max(first + length[at] - count, 0)] = True
+    """Which cells some wrapping runs cover, with a last False for the rows that take no part."""
+    inside = np.zeros(count + 1, bool)
+    for first, size in zip(start % count, length, strict=True):
+        inside[first : min(first + size, count)] = True
+        inside[: max(first + size - count, 0)] = True
     return inside

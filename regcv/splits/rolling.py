@@ -20,7 +20,7 @@ class Rolling(Scheme):
 
     Parameters
     ----------
-    time : column or index level
+    time : column, index level or one value a row
         Dates, Periods or numbers. Rows may come in any order, and many may share a period.
     initial : int, optional
         Periods in the first training set. The default is half of them.

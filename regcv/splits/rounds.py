@@ -7,6 +7,7 @@ the moments of its training set are a merge of the cells' moments.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -51,6 +52,18 @@ class Round:
         window = None if self.window is None else self.window[splits]
         return Round(self.cells, self.held[splits], window)
 
+    def __iter__(self) -> Iterator[Round]:
+        """Each split as a round of its own."""
+        return (self[s : s + 1] for s in range(len(self)))
+
+    def roles(self, cells: Ints) -> Mask:
+        """(2, S, rows): whether each split trains on, and whether it validates, rows in `cells`."""
+        held = np.zeros((len(self), self.cells.count + 1), bool)
+        np.put_along_axis(held, self.held, True, axis=1)
+        validated = held[:, cells]
+        first, stop = (0, self.cells.count) if self.window is None else self.window.T[..., None]
+        return np.stack([(first <= cells) & (cells < stop) & ~validated, validated])
+
     def training(self) -> tuple[Ints, Ints]:
         return training_runs(self.held, self.window, self.cells.count)
 
@@ -84,3 +97,13 @@ class Splits:
 
     def __len__(self) -> int:
         return sum(map(len, self.rounds))
+
+    @property
+    def starts(self) -> Ints:
+        """The number of each round's first split, and last the number of splits."""
+        return np.cumsum([0, *map(len, self.rounds)])
+
+    @property
+    def complementary(self) -> bool:
+        """Whether each split trains on all the rows that it does not validate on."""
+        return all(round_.window is None for round_ in self.rounds)

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 from regcv import Holdout, KFold, LeavePOut, Rolling, cv_ols
-from regcv.inference.overfit import fitted, sharing
+from regcv.inference.overfit import fitted
 from regcv.inference.overfit.approximation import approximation
 from regcv.inference.overfit.given_design import deletion, refit, routes
 from regcv.inference.overfit.given_design.noise import Noise
@@ -32,7 +32,7 @@ SCHEMES = {
 
 def masks(run):
     block = run.sample.block
-    return np.concatenate([sharing.roles(r, block.labels(r.cells)) for r in run.splits.rounds], 1)
+    return np.concatenate([r.roles(block.labels(r.cells)) for r in run.splits.rounds], 1)
 
 
 def plain_errors(run, p, draws, constant=True, w=None, sd=1.0):

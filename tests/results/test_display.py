@@ -20,6 +20,7 @@ from regcv import (
     cv_ols,
     cv_ridge,
 )
+from regcv.inference import sandwich
 from regcv.report import number, to_text
 from regcv.results.display.listings import worst_rows
 from regcv.results.display.rows import RowLevel
@@ -188,7 +189,7 @@ def test_a_missing_part_gives_its_reason(data, monkeypatch):
         raise RegcvError("The rows are elsewhere.")
 
     monkeypatch.setattr(RowLevel, "held_out", property(refuse))
-    monkeypatch.setattr(RowLevel, "robust_errors", refuse)
+    monkeypatch.setattr(sandwich, "standard_errors", refuse)
     assert report_text(cv_ols(F, data)).count("The rows are elsewhere.") == 3
 
 
@@ -223,3 +224,15 @@ def test_a_bad_path_is_refused_before_any_work(data, monkeypatch, tmp_path):
     monkeypatch.delattr(Penalized, "nested")
     with pytest.raises(RegcvError, match=".html, .md or .tex"):
         result.report(tmp_path / "report.docx")
+
+
+def test_methods_never_print_values_given_row_by_row(data):
+    result = cv_ols("y ~ x1", data, Rolling(data.year), absorb=data.g.to_numpy())
+    text = " ".join(report_text(result).split())
+    assert "with fixed effects by least squares" in text
+    assert "rolling-origin validation: at each" in text
+
+
+def test_a_penalised_fit_says_where_to_find_a_summary(data):
+    with pytest.raises(RegcvError, match="post=True"):
+        cv_lasso("y ~ x1 + x2", data).fit.summary()

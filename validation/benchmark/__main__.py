@@ -23,6 +23,7 @@ SECTIONS = {
     "design": calls.design,
     "schemes": calls.schemes,
     "lazy": calls.lazy,
+    "overfit": calls.overfit,
     "growth": calls.growth,
     "startup": calls.startup,
 }

@@ -167,6 +167,33 @@ def lazy():
         yield row
 
 
+def overfit():
+    """The test, and its second p-value, which is simulated on first use."""
+
+    def tested(make, seed):
+        return make(seed=seed).overfit_test()
+
+    for n, p, name, options in [
+        (30, 5, "10-fold", {}),
+        (100, 50, "leave-one-out", {"cv": "loo"}),
+        (2000, 500, "10-fold", {}),
+        (2000, 10, "1,000 rolling origins", {"cv": regcv.Rolling(np.arange(2000))}),
+        (10**6, 50, "10-fold", {}),
+        (10**6, 50, "survey weights", {"weights": np.random.default_rng(0).lognormal(size=10**6)}),
+        (10**6, 50, "leave-one-out", {"cv": "loo"}),
+        (10**6, 20, "absorb, 10 rows a level", {"absorb": np.arange(10**6) // 10}),
+    ]:
+        data = designs.generated(n, p).drop(columns="fold")
+        make = partial(regcv.cv_ols, "y ~ .", data, **options)
+        given = _first_use(partial(tested, make), "pvalue_given_design")
+        yield {
+            "OLS": f"{n:,} x {p}, {name}",
+            "call": seconds(_time(make)),
+            "overfit_test": seconds(_first_use(make, "overfit_test")),
+            "pvalue_given_design": seconds(given),
+        }
+
+
 def growth():
     """Each size times ten. Peak memory is what numpy allocates, over the design matrix."""
 
@@ -187,6 +214,7 @@ def growth():
         ("OLS rows, to 1,000,000 x 50", 10, ols, (100_000, 50), (million, 50)),
         ("OLS rows, to 10,000,000 x 50", 10, ols, (million, 50), (10 * million, 50)),
         ("OLS columns, to 100,000 x 500", 100, ols, (100_000, 50), (100_000, 500)),
+        ("OLS columns, to 100,000 x 1,000", 100, ols, (100_000, 100), (100_000, 1000)),
         ("OLS folds, to 100", 10, ols, (million, 50), (million, 50, 100)),
         ("leave-one-out rows, to 1,000,000", 10, ols, (100_000, 50, "loo"), (million, 50, "loo")),
         ("groups, to 100,000", 10, ols, (million, 50, "loo", 10**4), (million, 50, "loo", 10**5)),

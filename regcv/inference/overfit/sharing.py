@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from regcv.arrays import Floats, Ints, Mask
+from regcv.arrays import Floats, Ints
 from regcv.engine.block import Block
 from regcv.engine.run import Run
 from regcv.splits import Round
@@ -28,15 +28,6 @@ class SplitPairs:
     shared: Floats  # (2, 2, pairs): rows in [training, validation] of s and the same of t
 
 
-def roles(round_: Round, cells: Ints) -> Mask:
-    """(2, S, rows): whether each split trains on, and whether it validates, rows in `cells`."""
-    held = np.zeros((len(round_), round_.cells.count + 1), bool)
-    np.put_along_axis(held, round_.held, True, axis=1)
-    validated = held[:, cells]
-    first, stop = (0, round_.cells.count) if round_.window is None else round_.window.T[..., None]
-    return np.stack([(first <= cells) & (cells < stop) & ~validated, validated])
-
-
 def row_totals(run: Run, values: Floats) -> Floats:
     """Σ a², Σ a³ and Σ a b over the rows, for (3, S) `values` of the splits.
 
@@ -44,7 +35,7 @@ def row_totals(run: Run, values: Floats) -> Floats:
     validates it. Its b adds the third value of each split that trains on it.
     """
     rounds = run.splits.rounds
-    parts = np.split(values, np.cumsum([len(r) for r in rounds])[:-1], axis=1)
+    parts = np.split(values, run.splits.starts[1:-1], axis=1)
     tables = [
         np.stack([_trained(round_, first) + _held(round_, second), _trained(round_, third)])
         for round_, (first, second, third) in zip(rounds, parts, strict=True)
@@ -81,8 +72,7 @@ def _trained(round_: Round, values: Floats) -> Floats:
 
 def pairs(run: Run) -> Iterator[SplitPairs]:
     """A weighted sample of all ordered pairs of splits, complete where there are few."""
-    rounds = run.splits.rounds
-    starts = np.cumsum([0, *map(len, rounds)])
+    rounds, starts = run.splits.rounds, run.splits.starts
     chosen = _middles(len(rounds), COMPARED)
     for number in chosen:
         round_, start = rounds[number], starts[number]
@@ -161,7 +151,7 @@ def _between_rounds(run: Run, starts: Ints) -> SplitPairs:
         bits: NDArray[np.uint8] = np.zeros((2, len(chosen), -(-len(block) // 64) * 8), np.uint8)
         for number in np.unique(owner):
             some = rounds[number][chosen[owner == number] - starts[number]]
-            packed = np.packbits(roles(some, block.labels(some.cells)), axis=-1)
+            packed = np.packbits(some.roles(block.labels(some.cells)), axis=-1)
             bits[:, owner == number, : packed.shape[-1]] = packed
         words, shared = bits.view(np.uint64), np.zeros((2, 2, len(i)))
         for first in np.unique(i):

@@ -16,7 +16,6 @@ import numpy as np
 from regcv.arrays import Floats, Mask
 from regcv.engine.block import Block
 from regcv.engine.run import Run
-from regcv.inference.overfit.sharing import roles
 from regcv.inference.overfit.weighting import Weighting
 
 SEED = 0x0F17
@@ -57,7 +56,7 @@ def simulation(run: Run, rank: int, constant: bool, weights: Weighting) -> Draws
     """Draws of T / V for these splits with `rank` columns, or None if that would be slow."""
     n, outcome, rounds = run.sample.n, run.outcome, run.splits.rounds
     held, splits = float(outcome.test_rows.sum()), len(outcome)
-    refitted = any(round_.window is not None for round_ in rounds)
+    refitted = not run.splits.complementary
     if refitted:
         trained = float(outcome.train_rows.sum())
         design = splits * (3 + rank**2 / 30) + trained * rank * (30 + rank) / 15_000
@@ -73,7 +72,7 @@ def simulation(run: Run, rank: int, constant: bool, weights: Weighting) -> Draws
         return None
 
     def read(block: Block) -> list[Floats]:
-        used = np.concatenate([roles(r, block.labels(r.cells)) for r in rounds], axis=1)
+        used = np.concatenate([r.roles(block.labels(r.cells)) for r in rounds], axis=1)
         return [np.vstack([block.rows().weights ** (weights.kind is not None), *used])]
 
     # The order of the rows is immaterial, and sorting them lets equal schemes share their draws.

@@ -37,7 +37,7 @@ def _percent(share: float) -> str:
     return f"{size:.0f}%" if size >= 9.5 else f"{size:.1f}%" if size >= 0.05 else "under 0.1%"
 
 
-def _against(ratio: float) -> str:
+def against(ratio: float) -> str:
     """How one error compares with another, as the words that go between them."""
     if ratio == math.inf:
         return "infinitely above"
@@ -51,7 +51,7 @@ def _against(ratio: float) -> str:
     return f"{_percent(ratio - 1)} {'above' if ratio >= 1 else 'below'}"
 
 
-def _chance(pvalue: float) -> str:
+def p_equals(pvalue: float) -> str:
     return "p < 0.001" if pvalue < 0.001 else f"p = {pvalue:.{3 if pvalue < 0.1 else 2}f}"
 
 
@@ -60,14 +60,14 @@ def _optimism(test: OverfitTest) -> str:
     model = f"{test.p + 1:,.0f} coefficient{'s' * (round(test.p) > 0)} on {test.n:,.0f} rows"
     weights = _WEIGHTS[test.weights]
     return (
-        f"Validation error is {_against(observed)} training error. For a correct model of {model}"
-        f"{weights}, theory expects {_against(1 / test.expected_ratio)}."
+        f"Validation error is {against(observed)} training error. For a correct model of {model}"
+        f"{weights}, theory expects {against(1 / test.expected_ratio)}."
     )
 
 
 def _gap(test: OverfitTest, run: Run) -> str:
-    size = f"validation error is {_against(1 + test.excess)} what theory predicts"
-    size += f" ({_chance(test.pvalue)})"
+    size = f"validation error is {against(1 + test.excess)} what theory predicts"
+    size += f" ({p_equals(test.pvalue)})"
     if test.overfit:
         return f"Overfit: {size}. {_cause(test, run)}"
     if test.pvalue <= test.level and test.excess > 0:
@@ -81,15 +81,17 @@ def _gap(test: OverfitTest, run: Run) -> str:
 
 
 def _cause(test: OverfitTest, run: Run) -> str:
-    given = f"{_chance(test.pvalue_given_design)} given the design"
+    given = f"{p_equals(test.pvalue_given_design)} given the design"
     if test.pvalue_given_design > test.level:
         return (
             f"The design explains it ({given}): the model is too flexible for these rows, or a few "
             "of high leverage force it to extrapolate. See worst_rows."
         )
-    suspects = "outliers, unequal variance, dependence or a break"
+    suspects, worst = "outliers, unequal variance, dependence or a break", test.worst_rows.iloc[0]
     if np.any(run.outcome.status & Status.UNSEEN_LEVEL):
         suspects = "levels unseen in training, outliers or unequal variance"
+    elif worst.share > 0.5 and worst.leverage > 0.5:
+        suspects = f"one row of high leverage, which has {_percent(worst.share)} of the error"
     elif run.splits.kind == "rolling":
         suspects = "a break or drift over time, serial correlation or outliers"
     elif run.splits.grouped:
@@ -103,6 +105,6 @@ def _baseline(test: OverfitTest, run: Run) -> str:
     ratio = test.validation_mse / test.baseline_mse if test.baseline_mse else math.inf
     standing = "beats" if ratio < 1 else "does not beat"
     return (
-        f"The model {standing} the baseline: its error is {_against(ratio)} that of the training "
+        f"The model {standing} the baseline: its error is {against(ratio)} that of the training "
         f"mean. {_BLIND}: try drop_terms() and compare."
     )

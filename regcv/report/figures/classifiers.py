@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
+from regcv.measures import wilson
 from regcv.report.digits import numbers
 from regcv.report.figures.placement import name_points
 from regcv.report.figures.style import BLUE, GREY, SMALL, label_axes, legend, short_names
@@ -42,13 +43,10 @@ def calibration(ax: Axes, y: ArrayLike, probability: ArrayLike, weights: ArrayLi
     total, squares, predicted, positives = sums[:, sums[0] > 0]
     x, share = predicted / total, positives / total
 
-    # Wilson's interval, on Kish's effective number of rows.
-    pull = 1.96**2 * squares / total**2
-    centre = (share + pull / 2) / (1 + pull)
-    half = np.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
+    low, high = wilson(share, 1.96**2 * squares / total**2)  # on Kish's effective number of rows
     ax.plot(x, share, "o-", color=BLUE, ms=5, lw=1, label="Bins of rows, with 95% intervals")
-    ax.vlines(x, centre - half, centre + half, color=BLUE, lw=1)
-    top = min(1, 1.05 * max(x.max(), (centre + half).max()))  # rare outcomes fill the plot too
+    ax.vlines(x, low, high, color=BLUE, lw=1)
+    top = min(1, 1.05 * max(x.max(), high.max()))  # rare outcomes fill the plot too
     ax.plot([0, top], [0, top], "--", color=GREY, lw=1, label="Perfect calibration")
     label_axes(ax, "Held-out probability", "Observed share of positives")
     legend(ax, 2)

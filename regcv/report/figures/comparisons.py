@@ -88,7 +88,7 @@ def complexity(
         ax.plot(x, errors, marker, color=colour, mfc=face, ms=5, label=name)
     ax.set_yscale(error_scale(held_out))
     ax.margins(0.1)
-    count_ticks(ax, "x")
+    count_ticks(ax)
     label_axes(ax, "Number of parameters", measure)
     legend(ax, 2)
     name_points(ax, x[order], held_out[order], [names[i] for i in order])

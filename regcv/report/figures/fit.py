@@ -78,5 +78,5 @@ def null_ratio(
     ax.set_ylim(0, top)
     ax.locator_params(axis="x", nbins=5)
     ax.ticklabel_format(axis="x", useOffset=False)
-    label_axes(ax, "Training error / validation error", "Share of simulated data sets (%)")
+    label_axes(ax, "Training error / validation error", "Share of data sets (%)")
     legend(ax, 2)

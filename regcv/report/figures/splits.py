@@ -109,7 +109,7 @@ def _tick(ax: Axes, x: NDArray[Any]) -> None:
         ax.xaxis.set_major_locator(dates)
         ax.xaxis.set_major_formatter(ConciseDateFormatter(dates))  # type: ignore[no-untyped-call]
     elif x.dtype.kind in "iu":
-        count_ticks(ax, "x")
+        count_ticks(ax)
 
 
 def split_diagram(

@@ -70,11 +70,11 @@ def name_rows(ax: Axes, names: Sequence[object]) -> None:
     ax.set_axisbelow(True)
 
 
-def count_ticks(ax: Axes, which: Literal["x", "y"]) -> None:
+def count_ticks(ax: Axes) -> None:
     """Tick whole numbers only, written out in full."""
     from matplotlib.ticker import MaxNLocator
 
-    axis = ax.xaxis if which == "x" else ax.yaxis
+    axis = ax.xaxis
     axis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     axis.set_major_formatter(lambda x, _: f"{x:z,.0f}" if abs(x) >= 1e4 else f"{x:z.0f}")
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from regcv.design import Formula
 from regcv.design.scope import look_up
-from regcv.engine.job import Job
+from regcv.engine.job import Job, column_names
 from regcv.results.display.view import Unavailable, attempt
 from regcv.splits import FoldLabels, KFold, LeavePOut, Scheme
 from regcv.splits.given import Pairs
@@ -129,7 +129,7 @@ class Script:
         name = "ols"
         if tuning is not None:
             ratios, weights, alphas = list(tuning.l1_ratios), tuning.weights, tuning.alphas
-            name = "ridge" if ratios == [0] else "lasso" if ratios == [1] else "elastic_net"
+            name = tuning.name.replace(" ", "_")
             if method.link:
                 given["penalty"] = (name, None)
             if name == "elastic_net":
@@ -137,7 +137,7 @@ class Script:
             given |= {
                 "alphas": (alphas if isinstance(alphas, int) else alphas.tolist(), 100),
                 "rule": (tuning.rule, "min"),
-                "unpenalized": ([term for term in weights if not weights[term]], []),
+                "unpenalized": (tuning.unpenalized, []),
                 "penalty_weights": ({term: v for term, v in weights.items() if v}, {}),
                 "standardize": (tuning.standardize, True),
                 "post": (tuning.post, False),
@@ -171,8 +171,7 @@ class Script:
 
 def _text(job: Job, scope: Mapping[str, Any]) -> str:
     """The formula, with its terms written out if its dot once stood for other columns."""
-    formula, keys = job.formula, [job.weights, *job.keys().values()]
-    reserved = [key for key in keys if isinstance(key, str | int)]
+    formula, reserved = job.formula, column_names(job.weights, *job.keys().values())
     again = attempt(Formula.parse, formula.text, job.frame.columns, scope, reserved)
     if isinstance(again, Unavailable) or again.terms == formula.terms:
         return formula.text

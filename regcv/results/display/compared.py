@@ -9,12 +9,11 @@ import numpy as np
 import pandas as pd
 
 from regcv.design.naming import counted, listed
-from regcv.engine.job import Job
 from regcv.report import Block, Facts, Figure, Heading, Tabular, figures, pvalue
 from regcv.results.comparison import Comparison, notes_by_model
 from regcv.results.display import finding, methods, plots, tables
 from regcv.results.display.call import Script
-from regcv.results.display.phrases import capital, named
+from regcv.results.display.phrases import capital, specification
 from regcv.results.display.subject import Subject
 from regcv.results.display.view import Plots, View
 
@@ -61,7 +60,7 @@ class ComparisonView(View):
         yield Heading("Models")
         described = {
             "Method": [model.job.method.name for model in self.models.values()],
-            "Formula": [_specification(model.job) for model in self.models.values()],
+            "Formula": [specification(model.job) for model in self.models.values()],
         }
         yield Tabular(pd.DataFrame(described, self.table.index[:-1].rename("Model")), max_rows=None)
         names = {"parameters": "Parameters", f"train_{measure}": f"Training {self.measure}"}
@@ -155,7 +154,3 @@ class ComparisonView(View):
             accuracy_sd=table["accuracy_sd"],
         )
         return Figure(draw, "Top left is best. A large bubble's accuracy varies more over splits.")
-
-
-def _specification(job: Job) -> str:
-    return job.formula.text + ("" if job.absorb is None else f", absorbing {named(job.absorb)}")

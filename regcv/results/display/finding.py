@@ -6,10 +6,11 @@ import math
 from collections.abc import Hashable
 
 from regcv.inference.overfit import OverfitTest
+from regcv.inference.overfit.wording import against, p_equals
 from regcv.report import clipped, number
 from regcv.results.binary import BinaryResult
 from regcv.results.comparison import Comparison
-from regcv.results.display.phrases import capital, loss_and_baseline, p_equals, percent, span
+from regcv.results.display.phrases import capital, loss_and_baseline, percent, span
 from regcv.results.display.subject import Subject
 from regcv.results.display.view import Unavailable, attempt
 from regcv.results.penalized import Penalized
@@ -50,13 +51,10 @@ def of_result(subject: Subject) -> str:
         kept = subject.among_slopes(result.selected)
         text += f", which keeps {kept}." if result.l1_ratio else "."
     if isinstance(test, OverfitTest) and not math.isnan(test.observed_ratio):
-        gap = f"{percent(abs(test.excess))} {'above' if test.excess > 0 else 'below'}"
-        if test.excess >= 2:
-            gap = f"{number(1 + test.excess)} times"
         verdict = "It overfits" if test.overfit else "The overfitting test does not flag it"
         text += (
-            f" {verdict}: validation MSE is {gap} what theory predicts from training MSE "
-            f"({p_equals(test.pvalue)})."
+            f" {verdict}: validation MSE is {against(1 + test.excess)} what theory predicts from "
+            f"training MSE ({p_equals(test.pvalue)})."
         )
     return text
 

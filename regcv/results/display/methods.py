@@ -6,12 +6,12 @@ from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 
 from regcv.design.naming import counted, listed
-from regcv.engine.job import Job
+from regcv.engine.job import Job, column_names
 from regcv.engine.method import Tuning
 from regcv.inference.overfit import OverfitTest
 from regcv.results.binary import BinaryResult
 from regcv.results.comparison import Comparison
-from regcv.results.display.phrases import lacking, loss_and_baseline, named
+from regcv.results.display.phrases import lacking, loss_and_baseline
 from regcv.results.display.subject import Subject
 from regcv.results.display.view import Unavailable
 from regcv.splits import Rolling, Splits
@@ -26,7 +26,7 @@ def of_result(subject: Subject) -> str:
     result, job, method = subject.result, subject.job, subject.job.method
     estimator = "least squares" if method.name == "OLS" else method.name
     terms = [":".join(term) for term in job.formula.terms]
-    extras = [f"fixed effects for {named(job.absorb)}"] * (job.absorb is not None)
+    extras = ["fixed effects" + _naming("for", job.absorb)] * (job.absorb is not None)
     extras += ["no intercept"] * (not job.formula.intercept and job.absorb is None)
     sentences = [
         f"We regressed {job.formula.response} on {listed(terms, 15) or 'a constant'}"
@@ -97,11 +97,14 @@ def _sample(subject: Subject) -> str:
     return counted(subject.result.nobs, "observation") + dropped
 
 
+def _naming(word: str, given: object) -> str:
+    """Such as " by w" for a column's name, and nothing for values that were given row by row."""
+    return "".join(f" {word} {name}" for name in column_names(given))
+
+
 def _weighting(job: Job) -> str:
-    if job.weights is None:
-        return ""
-    by = f" by {job.weights}" if isinstance(job.weights, str | int) else ""
-    return f"Fits and errors were weighted{by}."
+    weighted = f"Fits and errors were weighted{_naming('by', job.weights)}."
+    return "" if job.weights is None else weighted
 
 
 def _validation(job: Job, splits: Splits) -> str:
@@ -109,7 +112,7 @@ def _validation(job: Job, splits: Splits) -> str:
     if isinstance(scheme := splits.scheme, Rolling):
         past = f"the latest {counted(scheme.window, 'period')}" if scheme.window else "all periods"
         return (
-            f"rolling-origin validation over {scheme.time}: at each of "
+            f"rolling-origin validation{_naming('over', scheme.time)}: at each of "
             f"{counted(len(splits), 'origin')}, a fit to {past} up to the origin predicted "
             f"{counted(scheme.horizon, 'period')} ahead"
         )
@@ -125,7 +128,7 @@ def _validation(job: Job, splits: Splits) -> str:
 
 def _tuning(subject: Subject, tuning: Tuning) -> list[str]:
     job, run, honest = subject.job, subject.run, subject.honest
-    free = [term for term, weight in tuning.weights.items() if not weight]
+    free = tuning.unpenalized
     inner = job.splits(run.sample) if run.nested else run.splits
     sentences = [
         "Regressors were standardised within each training set." * tuning.standardize,

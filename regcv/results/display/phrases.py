@@ -1,12 +1,16 @@
 """Wording that tables, captions and paragraphs share."""
 
-from regcv.engine.job import Job
-from regcv.report import number, pvalue
+from regcv.engine.job import Job, column_names
+from regcv.report import number
 
 
 def named(given: object) -> str:
     """A column's name, or what stands for values passed row by row."""
-    return str(given) if isinstance(given, str | int) else "given row by row"
+    return str(given) if column_names(given) else "given row by row"
+
+
+def specification(job: Job) -> str:
+    return job.formula.text + ("" if job.absorb is None else f", absorbing {named(job.absorb)}")
 
 
 def lacking(job: Job) -> str:
@@ -20,10 +24,6 @@ def capital(text: str) -> str:
 def percent(share: float) -> str:
     value = 100 * share
     return f"{value:.2g}%" if 0 < abs(value) < 0.05 else f"{value:,.1f}%"
-
-
-def p_equals(p: float) -> str:
-    return f"p {pvalue(p)}" if p < 0.001 else f"p = {pvalue(p)}"
 
 
 def loss_and_baseline(binary: bool) -> tuple[str, str]:

@@ -11,13 +11,8 @@ import pandas as pd
 from regcv.arrays import Floats, Ints
 from regcv.design.frames import needs_all_rows
 from regcv.engine.block import Block
-from regcv.engine.final import FinalFit
 from regcv.engine.run import Run
-from regcv.inference import sandwich
 from regcv.measures import largest
-from regcv.results import fitted
-from regcv.solvers.links import LINKS
-from regcv.splits.cells import covered
 
 WORST_ROWS = 8
 _GATHERED = 100_000
@@ -93,20 +88,6 @@ class RowLevel:
         mean, square = sample.total(part).T / sample.n
         return np.sqrt(np.maximum(square - mean**2, 0))
 
-    def robust_errors(self, final: FinalFit) -> tuple[Floats, str]:
-        """The standard errors of an unpenalised fit to all rows, and their type in words."""
-        run = self.run
-        link, params, effects = run.learner.link, final.params[0], final.effects
-        root = final.covariance_root(run.sample.columns())
-
-        def scores(block: Block) -> Floats:
-            x, y = fitted.matrices(block.design, effects)
-            index = x @ params
-            slopes = index - y if link is None else LINKS[link].derivatives(index, y)[0]
-            return (root.T @ x.T) * (slopes * block.rows().weights)
-
-        return sandwich.standard_errors(run.sample, scores, root, run.splits.horizon)
-
     def roles(self) -> Roles:
         """Evenly spaced splits and rows, and enough other rows to show each split's validation."""
         run = self.run
@@ -115,15 +96,12 @@ class RowLevel:
             needs_all_rows("A diagram of the splits")
         key = sample.design.keys.get("time") or sample.design.keys.get("groups")
         order = np.argsort(key.values, kind="stable") if key else np.arange(sample.n)
-        starts = np.cumsum([0, *map(len, rounds)])
-        splits, roles = _spaced(len(run.splits), _SPLITS_DRAWN), []
+        starts, splits, roles = run.splits.starts, _spaced(len(run.splits), _SPLITS_DRAWN), []
         for s in splits:
             r = int(np.searchsorted(starts, s, side="right")) - 1
             split = rounds[r][s - starts[r] : s - starts[r] + 1]
-            start, length = split.training()
-            by_cell = covered(start[0], length[0], split.cells.count).astype(np.int8)
-            by_cell[split.held[0]] = 2
-            roles.append(by_cell[sample.membership(split.cells).labels[order]])
+            trains, validates = split.roles(sample.membership(split.cells).labels[order])[:, 0]
+            roles.append(trains + np.int8(2) * validates)
         rows = _spaced(sample.n, _ROWS_DRAWN)
         rows = np.union1d(rows, [role.argmax() if role[rows].max() < 2 else 0 for role in roles])
         matrix = np.array([role[rows] for role in roles])

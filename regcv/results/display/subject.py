@@ -12,6 +12,7 @@ import pandas as pd
 
 from regcv.arrays import Floats
 from regcv.design.naming import counted
+from regcv.inference import sandwich
 from regcv.inference.intervals import Interval
 from regcv.inference.overfit import OverfitTest
 from regcv.results.base import Result
@@ -93,4 +94,4 @@ class Subject:
             return Unavailable(f"They are not valid for coefficients that the data {how}.")
         if self.result._final.fit.separated:
             return Unavailable("The classes are separated, so the estimates are not finite.")
-        return attempt(self.rows.robust_errors, self.result._final)
+        return attempt(sandwich.standard_errors, self.result._final, self.run.splits.horizon)

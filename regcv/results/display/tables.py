@@ -30,7 +30,8 @@ def setting(subject: Subject, dropped: pd.Series[int], scheme: str) -> Lines:
     if lost := subject.rows_dropped:
         causes = listed(f"{name}: {count:,}" for name, count in dropped.items())
         rows += f", {lost:,} dropped for {lacking(job)}" + (f" ({causes})" if causes else "")
-    pairs = [("Rows", rows), ("Scheme", f"{scheme}, seed {result.seed}")]
+    seeded = subject.run.splits.random or job.method.tuning is not None
+    pairs = [("Rows", rows), ("Scheme", scheme + f", seed {result.seed}" * seeded)]
     if job.weights is not None:
         pairs.append(("Weights", named(job.weights)))
     if isinstance(result, BinaryResult):
@@ -46,7 +47,7 @@ def model(subject: Subject) -> Lines:
         levels = counted(len(subject.run.sample.census.keys["absorb"].labels), "level")
         pairs.append(("Absorbed", f"{named(job.absorb)}, {levels}"))
     if tuning is not None:
-        if free := [term for term, weight in tuning.weights.items() if not weight]:
+        if free := tuning.unpenalized:
             pairs.append(("Unpenalised", listed(free, 8)))
         if others := [f"{term}: {weight:g}" for term, weight in tuning.weights.items() if weight]:
             pairs.append(("Penalty weights", listed(others)))

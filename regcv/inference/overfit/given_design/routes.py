@@ -74,8 +74,7 @@ def _route(run: Run, weights: Weighting) -> Route:
             return Route(partial(by_summaries, run), cells * d * per_row + solving, size)
 
     held = float(outcome.test_rows.sum())
-    complementary = all(round_.window is None for round_ in rounds)
-    if not sample.in_memory or not complementary or sample.design.relearned("span"):
+    if not sample.in_memory or not run.splits.complementary or sample.design.relearned("span"):
         return exact
     cost = (n + held) * per_row
     if splits <= 4 or cost > exact.cost:
