@@ -4,7 +4,8 @@ The steps, each usable alone: `formula` parses; `evaluation` runs the code and d
 settles contrasts and names; `matrix` fills the columns; `recipe` repeats all that on new rows.
 """
 
-from regcv.design.build import Design, build_design
+from regcv.design.build import build_design
+from regcv.design.design import Design
 from regcv.design.formula import Formula
 from regcv.design.frames import as_frame
 from regcv.design.keys import key_codes, read_keys

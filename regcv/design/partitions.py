@@ -18,8 +18,9 @@ import numpy as np
 import pandas as pd
 
 from regcv.arrays import Codes, Floats, Ints
-from regcv.design.build import Design, build_design, evaluated, no_rows_left, worst_first
+from regcv.design.build import build_design, evaluated, no_rows_left, worst_first
 from regcv.design.dependence import reads_other_rows
+from regcv.design.design import Design
 from regcv.design.evaluation import finite
 from regcv.design.formula import Formula
 from regcv.design.frames import Table, needs_all_rows

@@ -9,8 +9,8 @@ from typing import Any
 from regcv.arrays import Floats
 from regcv.engine.effects import Effects
 from regcv.engine.loop import on_all_rows
-from regcv.engine.refit import own_loss
 from regcv.engine.sample import Sample
+from regcv.engine.scoring import own_loss
 from regcv.linalg.moments import Moments
 from regcv.solvers.learner import Columns, Fit, Learner
 from regcv.solvers.least_squares import LeastSquares, refined

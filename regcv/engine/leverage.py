@@ -106,21 +106,21 @@ class Deletions:
         levels = 1 if self.effects is None else np.count_nonzero(self.effects.weights)
         loss = errors * errors
         return Outcome(
-            len(self.rows) - sizes,
-            sizes,
-            train_weight,
-            weight,
-            mean + self.mean,
-            total(w * (y - np.repeat(mean, sizes)) ** 2),
-            rank + levels - 1 - vanished,
-            status,
-            total(w * loss)[:, None],
-            total(w * loss * loss)[:, None],
-            train_loss[:, None],
-            coefs if self.keeps_coefs else None,
-            errors,
-            events,
-            frozenset(["leverages"]),
+            train_rows=len(self.rows) - sizes,
+            test_rows=sizes,
+            train_weight=train_weight,
+            test_weight=weight,
+            train_mean=mean + self.mean,
+            baseline_loss=total(w * (y - np.repeat(mean, sizes)) ** 2),
+            rank=rank + levels - 1 - vanished,
+            status=status,
+            test_loss=total(w * loss)[:, None],
+            test_squares=total(w * loss * loss)[:, None],
+            train_loss=train_loss[:, None],
+            coefs=coefs if self.keeps_coefs else None,
+            errors=errors,
+            events=events,
+            routes=frozenset(["leverages"]),
         ), singular
 
     def _lift(self, qe: Floats, index: Ints, sizes: Ints, w: Floats) -> tuple[Floats, Mask, Ints]:

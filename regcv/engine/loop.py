@@ -10,8 +10,9 @@ from regcv.arrays import Floats, Ints, Mask
 from regcv.engine.effects import Effects
 from regcv.engine.leverage import Deletions
 from regcv.engine.outcome import Outcome, scored_by_row
-from regcv.engine.refit import by_moments, by_rows, errors_in_one_pass, path_length
+from regcv.engine.refit import by_moments, by_rows, path_length
 from regcv.engine.sample import Sample
+from regcv.engine.scoring import errors_in_one_pass
 from regcv.engine.steps import Steps
 from regcv.linalg.moments import precisely
 from regcv.linalg.rows import CHUNK
@@ -39,12 +40,16 @@ def merges(sample: Sample, learner: Learner) -> bool:
 
 def _deletes(sample: Sample, round_: Round, learner: Learner) -> bool:
     """Whether deleting rows from one fit is cheaper than fitting each split."""
-    if not isinstance(learner, LeastSquares) or round_.window is not None or len(round_) <= 20:
+    if round_.window is not None or len(round_) <= 20:
         return False
     if sample.design.relearned(learner.invariance) or not sample.in_memory:
         return False
-    held_rows = round_.held.shape[1] * sample.n / round_.cells.count
-    return held_rows <= sample.q + 2 or len(round_) > 200 or not merges(sample, learner)
+    few = _held_rows(sample, round_) <= sample.q + 2
+    return few or len(round_) > 200 or not merges(sample, learner)
+
+
+def _held_rows(sample: Sample, round_: Round) -> float:
+    return round_.held.shape[1] * sample.n / round_.cells.count
 
 
 def cross_validate(
@@ -57,7 +62,7 @@ def cross_validate(
         read = scored_by_row(rows) or bool(rows.mean() < 3)
     tasks: list[Callable[[], Outcome]] = []
     for round_ in rounds:
-        if _deletes(sample, round_, learner):
+        if isinstance(learner, LeastSquares) and _deletes(sample, round_, learner):
             tasks.append(partial(_by_deletion, sample, round_, learner, coefs))
         elif isinstance(learner, Logit) and not sample.design.relearned(learner.invariance):
             tasks.append(partial(_by_steps, sample, round_, learner))
@@ -93,15 +98,15 @@ def _refits(
     return [after_one_pass] if shared and len(batches) > 1 else tasks
 
 
-def _by_deletion(sample: Sample, round_: Round, learner: Any, coefs: bool) -> Outcome:
-    held_rows = round_.held.shape[1] * sample.n / round_.cells.count
-    step = int(2 * CHUNK / (held_rows * (sample.q + 2)))
+def _by_deletion(sample: Sample, round_: Round, learner: LeastSquares, coefs: bool) -> Outcome:
+    step = int(2 * CHUNK / (_held_rows(sample, round_) * (sample.q + 2)))
     return _from_one_fit(sample, round_, learner, Deletions(sample, round_, learner, coefs), step)
 
 
 def _by_steps(sample: Sample, round_: Round, learner: Logit) -> Outcome:
-    hessians = sample.affordable // (8 + 2 * round_.held.shape[1])
-    step = min(hessians, 2**24 // round_.cells.count, 256)
+    # A split holds its Hessian in several forms, a flag for each cell, and a row of each chunk.
+    copies = 8 + 2 * round_.held.shape[1]
+    step = min(sample.affordable // copies, 2**22 // round_.cells.count, 256)
     return _from_one_fit(sample, round_, learner, Steps(sample, round_, learner), step)
 
 

@@ -19,7 +19,7 @@ class Status(IntFlag):
     SEPARATED = 4
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Outcome:
     """S splits at L penalties. Losses are weighted sums, of squared errors or of log loss."""
 

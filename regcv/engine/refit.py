@@ -12,19 +12,13 @@ from regcv.arrays import Floats, Ints, Mask
 from regcv.engine.block import Block
 from regcv.engine.outcome import Outcome, Status
 from regcv.engine.sample import Sample
+from regcv.engine.scoring import errors_of, held_out_errors, own_loss, split_sums, validation_totals
 from regcv.linalg.moments import Moments, precisely
-from regcv.linalg.rows import CHUNK, Rows, stable_order
 from regcv.runtime import parallel
 from regcv.solvers.learner import Fit, Learner, feed
-from regcv.solvers.links import LINKS
 from regcv.splits import Round
 
 Events = Counter[tuple[Status, str, Any]]
-
-
-def losses(errors: Floats, y: Floats, link: str | None) -> Floats:
-    """Squared error or log loss, from y less the prediction on the link scale."""
-    return errors * errors if link is None else LINKS[link].loss(y - errors, y)
 
 
 def completed(sample: Sample, fit: Fit, train: Floats, test: Floats) -> tuple[Ints, Events]:
@@ -86,60 +80,20 @@ def _from_moments(sample: Sample, fit: Fit, train: Moments, test: Moments) -> Ou
     status, events = completed(sample, fit, train.tally, test.tally)
     single, mean = fit.coefs.shape[1] == 1, train.means[:, -1]
     return Outcome(
-        train.count,
-        test.count,
-        train.weight,
-        test.weight,
-        mean + sample.shift[-1],
-        test.squares[:, -1] + test.weight * mean * (mean - 2 * test.means[:, -1]),
-        fit.rank,
-        status,
-        test.residual_squares(fit.coefs),
+        train_rows=train.count,
+        test_rows=test.count,
+        train_weight=train.weight,
+        test_weight=test.weight,
+        train_mean=mean + sample.shift[-1],
+        baseline_loss=test.squares[:, -1] + test.weight * mean * (mean - 2 * test.means[:, -1]),
+        rank=fit.rank,
+        status=status,
+        test_loss=test.residual_squares(fit.coefs),
         train_loss=train.residual_squares(fit.coefs) if single else None,
         coefs=fit.coefs[:, 0] if single else None,
         events=events,
         routes=frozenset(["QR" if train.rooted else "moments"]),
     )
-
-
-def held_out_errors(rows: Rows, sizes: Ints, coefs: Floats) -> Floats:
-    """(rows, L) errors, where successive runs of `sizes` rows use successive (L, q + 1) `coefs`."""
-    owner = np.repeat(np.arange(len(sizes)), sizes)
-    errors, start = np.empty((len(rows), coefs.shape[1])), 0
-    for chunk in rows.chunks():
-        z, here = chunk.dense(), slice(start, start := start + len(chunk))
-        first, last = owner[here][[0, -1]]
-        if (last - first) * 16 > len(chunk) * coefs.shape[1]:  # too many splits to loop over
-            errors[here] = z[-1, :, None] - np.einsum("ilj,ji->il", coefs[owner[here]], z[:-1])
-            continue
-        edges = np.searchsorted(owner[here], np.arange(first, last + 2))
-        for path, a, b in zip(coefs[first : last + 1], edges, edges[1:], strict=False):
-            errors[here][a:b] = z[-1, a:b, None] - z[:-1, a:b].T @ path.T
-    return errors
-
-
-def errors_in_one_pass(sample: Sample, index: Ints, sizes: Ints, coefs: Floats) -> Floats:
-    """The errors of rows `index`, where successive runs of `sizes` rows use successive `coefs`."""
-    owner, errors = np.repeat(np.arange(len(sizes)), sizes), np.empty(len(index))
-
-    def fill(part: Ints) -> None:
-        rows = sample.block.rows(index[part])
-        errors[part] = held_out_errors(rows, np.bincount(owner[part]), coefs[:, None])[:, 0]
-
-    if not len(index):
-        return errors
-    # Going through the design once, a stretch at a time, keeps what is read in the cache.
-    stretch = index // max(256, CHUNK // (sample.q + 2))
-    order = stable_order(stretch, int(stretch.max()))
-    parallel(fill, np.split(order, np.flatnonzero(np.diff(stretch[order])) + 1))
-    return errors
-
-
-def split_sums(values: Floats, sizes: Ints) -> Floats:
-    """The sums over successive runs of `sizes` rows."""
-    sums = np.zeros((len(sizes), *values.shape[1:]))
-    sums[sizes > 0] = np.add.reduceat(values, (np.cumsum(sizes) - sizes)[sizes > 0])
-    return sums
 
 
 def _rescored(sample: Sample, round_: Round, coefs: Floats, outcome: Outcome) -> Outcome:
@@ -154,23 +108,6 @@ def _rescored(sample: Sample, round_: Round, coefs: Floats, outcome: Outcome) ->
 
     test_loss, test_squares = sample.total(sums)
     return replace(outcome, test_loss=test_loss, test_squares=test_squares)
-
-
-def baseline_losses(y: Floats, mean: Floats | float, link: str | None) -> Floats:
-    """Squared error of the training mean, or log loss of the training share."""
-    if link is None:
-        return (y - mean) ** 2
-    return -np.log(np.maximum(np.where(y > 0, mean, 1 - mean), np.finfo(float).eps))
-
-
-def own_loss(sample: Sample, training: Moments | Rows, fit: Fit, link: str | None) -> Floats:
-    """(L,) the total loss of one fit on its training rows."""
-    if fit.loss is not None:
-        return np.array([fit.loss])
-    if isinstance(training, Moments):
-        return training.residual_squares(fit.coefs)[0]
-    errors = held_out_errors(training, np.array([len(training)]), fit.coefs)
-    return training.weights @ losses(errors, sample.design.response[training.index, None], link)
 
 
 def by_rows(sample: Sample, split: Round, learner: Learner) -> Outcome:
@@ -192,26 +129,19 @@ def by_rows(sample: Sample, split: Round, learner: Learner) -> Outcome:
         unseen = effects.weights[effects.codes[test.index]] == 0
         status |= absorbed_events(sample, test.index, unseen, events)
 
-    errors = held_out_errors(test, np.array([len(test)]), fit.coefs)
-    loss, weights = losses(errors, y[test.index, None], link), test.weights
-    mean = np.average(y[train.index], weights=train.weights)
+    errors, sizes = errors_of(test, fit.coefs[0]), np.array([len(test)])
+    mean = np.array([np.average(y[train.index], weights=train.weights)])
     relearned = sample.design.relearned(learner.invariance)
     return Outcome(
-        np.array([len(train)]),
-        np.array([len(test)]),
-        np.array([train.weights.sum()]),
-        np.array([weights.sum()]),
-        np.array([mean]),
-        np.array([weights @ baseline_losses(y[test.index], mean, link)]),
-        rank,
-        status,
-        (weights @ loss)[None],
-        (weights @ loss**2)[None],
-        train_loss,
-        coefs if single else None,
-        errors[:, 0] if single else None,
-        events,
-        frozenset(["rebuild per split" if relearned else "rows"]),
+        **validation_totals(sample, test.index, sizes, errors, mean, link),
+        train_rows=np.array([len(train)]),
+        train_weight=np.array([train.weights.sum()]),
+        rank=rank,
+        status=status,
+        train_loss=train_loss,
+        coefs=coefs if single else None,
+        events=events,
+        routes=frozenset(["rebuild per split" if relearned else "rows"]),
     )
 
 

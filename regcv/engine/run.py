@@ -13,8 +13,8 @@ from regcv.arrays import Floats, Ints
 from regcv.engine.block import Block
 from regcv.engine.loop import cross_validate, validation_errors, validation_rows
 from regcv.engine.outcome import Outcome
-from regcv.engine.refit import losses
 from regcv.engine.sample import Sample
+from regcv.engine.scoring import losses
 from regcv.solvers.learner import Learner
 from regcv.solvers.links import LINKS
 from regcv.splits import Splits

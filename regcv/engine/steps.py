@@ -16,8 +16,8 @@ import numpy as np
 
 from regcv.arrays import Floats, Ints, Mask
 from regcv.engine.outcome import Outcome
-from regcv.engine.refit import baseline_losses, errors_in_one_pass, losses, split_sums
 from regcv.engine.sample import Sample
+from regcv.engine.scoring import errors_in_one_pass, validation_totals
 from regcv.linalg.moments import precisely
 from regcv.linalg.passes import Passes
 from regcv.linalg.span import Span, span_of
@@ -88,7 +88,8 @@ class Steps:
             length, size = np.linalg.norm(slope[:, 0], axis=1), np.abs(step) @ self.reach
             rate = np.full(len(live), 0.5) if previous is None else length / previous
             # `size` bounds the move of any row's index, and the moves to come are geometric.
-            settled[live] = size * np.clip(rate, 0.01, 0.9) < PRECISION * (1 - SLOWEST)
+            settled[live] = size * np.maximum(rate, 0.01) < PRECISION * (1 - rate)
+            settled[live] |= size < PRECISION / 100  # where the rate is all rounding error
             going = ~settled[live] & (rate < SLOWEST)
             live, previous = live[going], length[going]
             at = coefs[live]
@@ -110,22 +111,14 @@ class Steps:
         full, mean = np.zeros((len(coefs), sample.q + 1)), positive / weight
         full[:, self.used] = coefs
         index, sizes = self.members.validation(round_)
-        errors = errors_in_one_pass(sample, index, sizes, full)
-        y, w = sample.design.response[index], self.weights[index]
-        loss = losses(errors, y, link)
+        errors = errors_in_one_pass(sample, index, sizes, full)[:, None]
         return Outcome(
-            round_.sizes(self.members.sizes)[0],
-            sizes,
-            weight,
-            split_sums(w, sizes),
-            mean,
-            split_sums(w * baseline_losses(y, np.repeat(mean, sizes), link), sizes),
-            np.full(len(coefs), len(self.used)),
-            np.zeros(len(coefs), np.uint8),
-            split_sums(w * loss, sizes)[:, None],
-            split_sums(w * loss * loss, sizes)[:, None],
-            train_loss[:, None],
-            full,
-            errors,
+            **validation_totals(sample, index, sizes, errors, mean, link),
+            train_rows=round_.sizes(self.members.sizes)[0],
+            train_weight=weight,
+            rank=np.full(len(coefs), len(self.used)),
+            status=np.zeros(len(coefs), np.uint8),
+            train_loss=train_loss[:, None],
+            coefs=full,
             routes=frozenset(["rows"]),
         ), leapt > 0

@@ -14,8 +14,9 @@ import numpy as np
 
 from regcv.arrays import Floats, Ints, Invariance, Mask
 from regcv.engine.loop import merges
-from regcv.engine.refit import completed, held_out_errors
+from regcv.engine.refit import completed
 from regcv.engine.sample import Sample
+from regcv.engine.scoring import errors_of
 from regcv.linalg.moments import Moments, precisely
 from regcv.linalg.rows import Rows
 from regcv.linalg.span import Span, span_of
@@ -99,7 +100,7 @@ def path_errors(
             train = sample.block.trained_on(members.training(split), learner.invariance)[0]
             test, fit = train.at(index), feed(train, "moments", learner.fit)
             completed(sample, fit, train.tally(), test.tally())
-        yield test, held_out_errors(test, np.array([len(test)]), fit.coefs).T
+        yield test, errors_of(test, fit.coefs[0]).T
 
 
 def _from_moments(sample: Sample, split: Round, learner: EachDropped) -> Fit:

@@ -8,8 +8,8 @@ split learns it from its own training rows.
 import numpy as np
 
 from regcv.arrays import Floats
-from regcv.engine.refit import held_out_errors
 from regcv.engine.run import Run
+from regcv.engine.scoring import errors_of
 from regcv.errors import RegcvError
 
 # Every split reads its training rows again. This many in all take some ten seconds.
@@ -34,7 +34,7 @@ def smeared(run: Run) -> tuple[Floats, float]:
     for split, coefs in zip(splits, run.coefs, strict=True):
         index = sample.membership(split.cells).training(split)
         rows, effects = sample.block.trained_on(index, run.learner.invariance)
-        residuals = held_out_errors(rows, np.array([len(rows)]), coefs[None, None])[:, 0]
+        residuals = errors_of(rows, coefs[None])[:, 0]
         shares = rows.weights / rows.weights.sum()
         if effects is not None:  # the constant holds the average effect, which the rows have lost
             residuals -= shares @ residuals

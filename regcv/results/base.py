@@ -17,8 +17,8 @@ from regcv.design.naming import counted
 from regcv.engine.final import FinalFit
 from regcv.engine.job import Job
 from regcv.engine.outcome import Outcome, Status
-from regcv.engine.refit import baseline_losses
 from regcv.engine.run import Run
+from regcv.engine.scoring import baseline_losses
 from regcv.errors import RegcvError
 from regcv.inference.intervals import Interval, conf_int
 from regcv.inference.terms import drop_terms

@@ -9,8 +9,8 @@ import numpy as np
 
 from regcv.arrays import Floats, Mask
 from regcv.engine.outcome import Outcome
-from regcv.engine.refit import baseline_losses
 from regcv.engine.run import Run
+from regcv.engine.scoring import baseline_losses
 from regcv.inference.paired import Pairing, Scored, total_loss
 from regcv.inference.retransform import smeared
 from regcv.results.base import Result

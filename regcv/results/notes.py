@@ -61,7 +61,7 @@ def about_splits(outcome: Outcome) -> Iterator[str]:
         yield (
             f"Separation in {splits(Status.SEPARATED)[0]}: the classes are perfectly predicted in "
             "some direction, or only one is present, so no maximum-likelihood fit exists. A very "
-            'weak penalty kept those fits finite. Consider penalty="ridge" or fewer terms.'
+            'weak penalty kept those fits finite. Use fewer terms, or penalty="ridge" on all.'
         )
 
 

@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from regcv.arrays import Floats, Ints, Invariance
+from regcv.arrays import Floats, Ints, Invariance, Mask
 from regcv.errors import RegcvError
 from regcv.linalg.moments import Moments, merge, precisely, triangle
 from regcv.linalg.passes import Passes
@@ -69,16 +69,9 @@ class _Likelihood:
         return precisely(span)
 
 
-def _widened(span: Span, used: Ints, d: int) -> Span:
-    """A span of the `used` columns, with their numbers among all d."""
-    coordinates = np.zeros((1, len(used), d))
-    coordinates[:, :, used] = span.coordinates
-    return replace(span, coordinates=coordinates)
-
-
-def is_separating(margins: Floats) -> bool:
+def _separates(margins: Floats) -> bool:
     """Whether a direction, given as its signed index on each row, helps some and hurts none."""
-    return bool(margins.max() > 0 and margins.min() > -1e-8 * margins.max())
+    return bool(margins.max() > 0 and margins.min() > -1e-12 * margins.max())
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,16 +90,16 @@ class Logit:
         start = self._start(training, likelihood)[used]
         eta, gradient, second = likelihood.after(start, np.zeros(len(training)), 0)
         # A floor under the weights keeps a well-predicted level from passing for an empty one.
+        floored = bool(second.min() < 1e-8)
         span = likelihood.curvature(np.maximum(second, 1e-8, out=second), every)
         if not span.kept.all():
             aliased = every[~span.kept[0]]
             start += span.regress(aliased, every)[0] @ start[aliased]
             start[aliased] = 0
         for penalty in (0.0, 1 / (PRIOR_SD**2 * len(training))):
-            found = self._newton(likelihood, span, start, eta, gradient, penalty)
+            found = self._newton(likelihood, span, start, eta, gradient, penalty, floored)
             if found is not None:
-                wide = _widened(span, used, len(training.shift))
-                coefs, left_out = on_all_columns(self.columns, wide, found[0][None, :, None])
+                coefs, left_out = self._on_all_columns(training, span, found[0][None, :, None])
                 loss = likelihood.total(found[1], 0)
                 return Fit(coefs.mT, span.kept.sum(axis=1), left_out, penalty > 0, loss)
         raise RegcvError(
@@ -136,12 +129,13 @@ class Logit:
         eta: Floats,
         gradient: Floats,
         penalty: float,
+        floored: bool,
     ) -> tuple[Floats, Floats] | None:
         """The minimum and its index, if there is one. A Hessian is kept while steps shrink fast."""
         (used,), sign = np.nonzero(span.kept[0]), 2 * likelihood.y.astype(np.int8) - 1
         whitener, weight = span.whitener[0][used], likelihood.weights.sum()
-        previous, stale = np.inf, penalty > 0
-        if penalty:
+        previous, stale = np.inf, floored or penalty > 0
+        if stale:
             _, gradient, second = likelihood.after(0 * coefs, eta, penalty)
         for _ in range(MAX_STEPS):
             checkpoint()
@@ -154,12 +148,14 @@ class Logit:
             step = np.zeros(len(coefs))
             step[used] = -whitener @ slope
             change, gradient, second = likelihood.after(step, eta, penalty)
-            size, gain = np.abs(change).max(), slope @ slope / weight
+            # An index far out in a tail, as for a value like 9999999, counts by its relative move.
+            size = (np.abs(change) / np.maximum(np.abs(eta) / 40, 1)).max()
+            gain = slope @ slope / weight
             # The second test is for designs whose rounding error is above the first.
             if size < PRECISION or (stale and previous / 2 < size < 1e-5):
                 return coefs + step, eta + change
             moving = not penalty and size > 1e-2
-            if moving and (gain < 1e-16 or (sign * eta).min() > 0 or is_separating(sign * change)):
+            if moving and (gain < 1e-16 or (sign * eta).min() > 0 or _separates(sign * change)):
                 return None
             if size > 0.1:
                 current = likelihood.total(eta, penalty) * (1 + 1e-12)
@@ -178,5 +174,10 @@ class Logit:
         one, zero = (link.derivatives(eta, np.full(len(eta), y))[1] for y in (1.0, 0.0))
         second = zero + link.probability(eta) * (one - zero)
         span = likelihood.curvature(second, np.arange(len(used)))
-        wide = _widened(span, used, len(training.shift))
-        return on_all_columns(self.columns, wide, span.whitener)[0][0][:, span.kept[0]]
+        return self._on_all_columns(training, span, span.whitener)[0][0][:, span.kept[0]]
+
+    def _on_all_columns(self, training: Rows, span: Span, values: Floats) -> tuple[Floats, Mask]:
+        """For a span that knows only the columns in use."""
+        coordinates = np.zeros((1, len(self.columns.used), len(training.shift)))
+        coordinates[:, :, self.columns.used] = span.coordinates
+        return on_all_columns(self.columns, replace(span, coordinates=coordinates), values)

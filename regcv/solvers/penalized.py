@@ -73,11 +73,11 @@ def _moments(training: Moments | Rows) -> Moments:
 
 
 class _Partialled:
-    """The penalised problems of a stack of training sets. Each can be asked for once."""
+    """The penalised problems of a stack of training sets."""
 
     def __init__(self, training: Moments | Rows, columns: Columns, penalty: Penalty) -> None:
         moments = _moments(training)
-        # Rows that were read just now become the problem where they lie.
+        # Rows that were read just now become the problem where they lie, so `problem` runs once.
         self.overwrites = moments is not training and not penalty.adaptive
         free, self.penalized = penalty.divide(columns)
         self.moments, self.columns, self.penalty = moments, columns, penalty

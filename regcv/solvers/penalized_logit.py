@@ -1,4 +1,8 @@
-"""Ridge, lasso and elastic-net paths for logit and probit."""
+"""Ridge, lasso and elastic-net paths for logit and probit.
+
+No penalty holds back unpenalised columns that separate the classes. There each row also counts for
+the other class, with a tiny share of its weight, which leaves one finite minimum.
+"""
 
 from dataclasses import dataclass
 
@@ -9,8 +13,13 @@ from regcv.linalg.rows import Rows, as_slice, runs_of
 from regcv.linalg.span import NOISE
 from regcv.solvers.learner import Columns, Fit, Form
 from regcv.solvers.links import LINKS
-from regcv.solvers.logit import Logit
+from regcv.solvers.logit import PRIOR_SD, Logit
 from regcv.solvers.penalty import Grid, Penalty, adapted
+
+
+def doubt(n: int) -> float:
+    """That share, which stops the index about where `PRIOR_SD` stops a plain fit's."""
+    return 1 / (PRIOR_SD**2 * n)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +74,7 @@ class PenalizedLogit:
             if plain is None or plain.left_out.any():
                 ridge = np.where(weights > 0, (sd / scale) ** 2, 0)
                 alpha = np.array([self.penalty.first_stage_ridge])
-                first = self._path(z, y, shares, ridge, alpha, 0)[0]
+                first = self._path(z, y, shares, null, ridge, alpha, 0)[0]
             else:
                 first = plain.coefs[0, 0, used] * scale
             weights[weights > 0] = adapted(weights[weights > 0], first[weights > 0])
@@ -75,10 +84,20 @@ class PenalizedLogit:
         return _Standardized(z, y, shares, used, centre, scale, weights, null, left_out)
 
     def _path(
-        self, z: Floats, y: Floats, shares: Floats, weights: Floats, alphas: Floats, l1_ratio: float
+        self,
+        z: Floats,
+        y: Floats,
+        shares: Floats,
+        null: Fit,
+        weights: Floats,
+        alphas: Floats,
+        l1_ratio: float,
     ) -> Floats:
         from regcv.solvers.paths import logit_path
 
+        if null.separated:
+            shares = np.append(shares * (1 - doubt(len(y))), shares * doubt(len(y)))
+            z, y = np.hstack([z, z]), np.append(y, 1 - y)
         return logit_path(z.T, y, shares, weights, alphas, l1_ratio, self.link)
 
     def grid(self, training: Rows, size: int) -> Grid:
@@ -100,7 +119,7 @@ class PenalizedLogit:
             coefs = np.repeat(null.coefs[0], len(self.alphas), axis=0)
         else:
             ratio, weights = self.penalty.l1_ratio, data.weights
-            slopes = self._path(data.z, data.y, data.shares, weights, alphas, ratio)
+            slopes = self._path(data.z, data.y, data.shares, null, weights, alphas, ratio)
             slopes /= data.scale
             offsets = slopes @ data.centre
             del data  # the rows make room for the coefficients

@@ -10,6 +10,7 @@ conditions hold.
 from __future__ import annotations
 
 import warnings
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +23,7 @@ from regcv.linalg.span import NOISE
 from regcv.runtime import checkpoint
 from regcv.solvers.learner import Columns, Fit, Form
 from regcv.solvers.logit import PRIOR_SD
+from regcv.solvers.penalized_logit import doubt
 from regcv.solvers.penalty import Penalty, adapted
 
 MAX_RESTARTS = 200
@@ -90,7 +92,10 @@ class _Training:
     def separated(self, columns: Ints) -> bool:
         from scipy.optimize import linprog
 
-        margins = np.linalg.qr(self.x[:, columns])[0] * (2 * self.y - 1)[:, None]
+        # Scaling a row changes no sign, and keeps a huge one from hiding the rest in the tolerance.
+        basis = np.linalg.qr(self.x[:, columns])[0]
+        basis *= np.sqrt(np.maximum(1 - np.vecdot(basis, basis), 1e-10))[:, None]
+        margins = np.linalg.qr(basis)[0] * (2 * self.y - 1)[:, None]
         best = linprog(-margins.sum(axis=0), -margins, np.zeros(len(margins)), bounds=(-1, 1))
         return best.fun is not None and best.fun < -1e-4
 
@@ -105,10 +110,18 @@ class _Training:
             prior = (x.T * self.w) @ x / (len(x) * PRIOR_SD) ** 2
             coefs[kept] = self.stationary(kept, coefs[kept], np.zeros(len(kept)), prior)
         elif len(kept):
-            coefs[kept] = self.model(kept).fit(tol=1e-12, tol_criterion="params").params
+            coefs[kept] = self._most_likely(kept)
         coefs = self.original(coefs)
         columns.settle(coefs[:, None], aliased, expansions)
         return coefs, aliased, separated
+
+    def _most_likely(self, columns: Ints) -> Floats:
+        """statsmodels' IRLS takes full steps, which a row of great weight can throw off."""
+        model = self.model(columns)
+        fit = model.fit(tol=1e-12, tol_criterion="params")
+        if not np.abs(model.score(fit.params, scale=1.0)).max() < 1e-7 * len(self.y):
+            raise RegcvError(f'statsmodels\' {self.link} fit did not converge. Use engine="fast".')
+        return np.asarray(fit.params)
 
     def stationary(self, columns: Ints, coefs: Floats, linear: Floats, square: Floats) -> Floats:
         """Newton steps on the mean loss + linear · b + bᵀ square b / 2."""
@@ -119,7 +132,8 @@ class _Training:
             # Where the columns are dependent, the damping turns "no solution" into a long step
             # along which the fit stays the same, and `penalized` stops it at the first zero.
             step = np.linalg.solve(hessian + 1e-11 * np.eye(len(coefs)), gradient)
-            size = np.abs(model.exog @ step).max() if self.link else 0
+            leeway = np.maximum(np.abs(model.exog @ coefs) / 10, 1)  # a tail may move further
+            size = np.abs(model.exog @ step / leeway).max() if self.link else 0
             coefs = coefs - step / max(1, size / 2)
             if self.link and size < 1e-12:
                 break
@@ -203,13 +217,21 @@ class Reference:
             if self.penalty is not None and self.alphas is not None:
                 path = np.repeat(path, len(self.alphas), axis=0)
                 if not self.link or np.ptp(data.y):
-                    self._fill(path, data, left_out, self.penalty, self.alphas)
+                    self._fill(path, data, left_out, separated, self.penalty, self.alphas)
         return Fit(path[None], np.array([len(free) - len(aliased)]), left_out[None], separated)
 
     def _fill(
-        self, path: Floats, data: _Training, left_out: Mask, penalty: Penalty, alphas: Floats
+        self,
+        path: Floats,
+        data: _Training,
+        left_out: Mask,
+        separated: bool,
+        penalty: Penalty,
+        alphas: Floats,
     ) -> None:
-        penalized = penalty.divide(self.columns)[1]
+        penalized, softened = penalty.divide(self.columns)[1], copy(data)
+        if separated:
+            softened.y = data.y + doubt(len(data.y)) * (1 - 2 * data.y)
         left_out[penalized] = ~data.varies[penalized]
         used = self.columns.used[~left_out[self.columns.used]]
         weights, start = penalty.weights[used], np.zeros(len(used))
@@ -217,7 +239,7 @@ class Reference:
         if penalty.adaptive:
             if penalty.wide or len(data.independent(used)[1]):
                 ridge = np.where(weights, penalty.first_stage_ridge, 0)
-                first = data.penalized(used, start, start, ridge)
+                first = softened.penalized(used, start, start, ridge)
             else:
                 first = data.unpenalized(self.columns)[0][used] * data.sd[used]
             weights[weights > 0] = adapted(weights[weights > 0], (first / unit)[weights > 0])
@@ -230,7 +252,7 @@ class Reference:
             if not alpha:
                 coefs[:] = data.unpenalized(self.columns)[0]
                 continue
-            start = data.penalized(used, start, alpha * l1, alpha * l2) if len(used) else start
+            start = softened.penalized(used, start, alpha * l1, alpha * l2) if len(used) else start
             if penalty.post:
                 support = used[(start != 0) | (weights == 0)]
                 coefs[:] = data.unpenalized(self.columns.only(support))[0]

@@ -179,3 +179,28 @@ def test_many_rows_give_the_refits_in_several_chunks():
 
     close(result.params, refit(x, y * 1.0, w, w > 0).params)
     close(result.predictions, 1 / (1 + np.exp(-np.vecdot(x, np.array(expected)[data.fold]))))
+
+
+@pytest.mark.parametrize("code", [999_999, 99_999_999, 99_999_999_999])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_huge_value_that_is_well_predicted_changes_no_other_prediction(make, seed, code):
+    # At any positive slope such a row has a likelihood of 1, so the fits are those without it.
+    data = make(200, seed)
+    data.loc[5, ["x1", "yes"]] = code, 1
+    rest = data.drop(index=5)
+    x, y, w = arrays("x1 + x2", rest, None)
+    fitted = np.array([refit(x, y, w, train).predict(x) for train, _ in leaving_out(rest.fold)])
+
+    result = cv_logit("yes ~ x1 + x2", data, "fold")
+
+    close(result.predictions.drop(index=5), fitted[rest.fold, np.arange(len(rest))])
+    close(result.params, refit(x, y, w, w > 0).params)
+
+
+@pytest.mark.parametrize("engine", ["fast", "statsmodels"])
+@pytest.mark.parametrize("alphas", [[1e6], [1e9, 1e6]])
+def test_a_separating_unpenalised_term_stops_at_the_stated_share(data, alphas, engine):
+    data["z"] = (data.yes * (data.index < 30)).astype(float)
+    options = {"penalty": "lasso", "unpenalized": ["z"], "alphas": alphas, "engine": engine}
+    params = cv_logit("yes ~ z + x1", data, "fold", **options).params
+    assert params["Intercept"] + params["z"] == pytest.approx(np.log(100 * len(data) - 1), rel=1e-5)

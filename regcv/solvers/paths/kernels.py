@@ -12,7 +12,8 @@ and the logit it holds an earlier l2 or curvature, and the caller renews it when
 A column that depends on the active ones gets a tiny pivot. The step is then huge along the
 direction that keeps the fit and lowers the penalty, and ends where another column leaves.
 
-The functions share a file because numba's disk cache misses edits to callees in other files.
+The functions share a file because numba's disk cache misses edits to callees in other files. The
+logit's derivatives are such a callee: after editing them in `links`, touch this file.
 """
 
 from typing import Any, NamedTuple
