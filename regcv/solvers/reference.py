@@ -210,7 +210,8 @@ class Reference:
 
         data = _Training(training, self.columns.constant, self.link)
         free = self.penalty.divide(self.columns)[0] if self.penalty else self.columns.used
-        with warnings.catch_warnings(action="ignore", category=ModelWarning):
+        quietly = warnings.catch_warnings(action="ignore", category=ModelWarning)
+        with quietly, np.errstate(over="ignore"):  # statsmodels' logit, far in the tail
             coefs, aliased, separated = data.unpenalized(self.columns.only(free))
             left_out = np.isin(np.arange(len(coefs)), aliased)
             path = coefs[None]

@@ -206,8 +206,10 @@ def growth():
 
     ols, lasso, logit = regcv.cv_ols, regcv.cv_lasso, regcv.cv_logit
 
-    def binary(formula, data, cv):
-        return logit(formula, data.assign(y=data.y > 0), cv)
+    def binary(formula, data, cv, **options):
+        return logit(formula, data.assign(y=data.y > 0), cv, **options)
+
+    sparse = partial(binary, penalty="lasso")
 
     million = 1_000_000
     for name, needed, call, before, after in [
@@ -220,8 +222,10 @@ def growth():
         ("groups, to 100,000", 10, ols, (million, 50, "loo", 10**4), (million, 50, "loo", 10**5)),
         ("levels, to 100,000", 10, ols, (million, 50, 10, 0, 10**4), (million, 50, 10, 0, 10**5)),
         ("lasso rows, to 1,000,000 x 200", 10, lasso, (100_000, 200), (million, 200)),
+        ("lasso columns, to 2,000 x 500", 100, lasso, (2000, 50), (2000, 500)),
         ("lasso columns, to 300 x 50,000", 10, lasso, (300, 5000), (300, 50_000)),
         ("logit rows, to 1,000,000 x 50", 10, binary, (100_000, 50), (million, 50)),
+        ("lasso logit rows, to 200,000 x 30", 10, sparse, (20_000, 30), (200_000, 30)),
     ]:
         (small, _), (large, memory) = case(call, *before), case(call, *after)
         yield {
