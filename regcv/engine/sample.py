@@ -198,6 +198,6 @@ class Sample:
             held = np.searchsorted(edges, held)
             window = None if window is None else np.searchsorted(edges, window)
         training = cells.total_of_ranges(*training_runs(held, window, len(cells)))
-        if held.shape[1] == 1:
-            return training, cells[as_slice(held[:, 0])]
+        if held.shape[1] <= 1:
+            return training, cells[as_slice(held.ravel())]
         return training, cells.total_of_ranges(held, np.ones_like(held))

@@ -445,7 +445,7 @@ def follow(
             return row, PAUSED
         if size + count > len(columns):
             return row, UNSUITED
-        if state.waste[0] > 2e5 + size * size * (size + rows) / 5.0:
+        if state.waste[0] > 6e5 + size * size * (size + rows) / 7.0:  # a new factor's cost
             return row, STALE
         if first:
             for j in range(len(gradient)):
