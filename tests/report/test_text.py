@@ -72,6 +72,6 @@ def test_wide_characters_count_twice():
 def test_nothing_heavy_is_imported():
     code = (
         "import sys, regcv.report, regcv.report.figures;"
-        "print({'matplotlib', 'scipy'} & set(sys.modules))"
+        "print({'matplotlib', 'scipy', 'jinja2'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
