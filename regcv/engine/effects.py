@@ -59,12 +59,11 @@ class Effects:
 
     def removed_from(self, rows: Rows) -> Rows:
         def read(columns: Ints, index: Ints) -> Floats:
-            z, step = rows.read(columns, index), 1 + CHUNK // len(columns)
+            z, wanted = rows.read(columns, index), as_slice(columns)
+            step = 1 + CHUNK // len(self.means)
             for start in range(0, len(index), step):
                 some = slice(start, start + step)
-                codes, wanted = self.codes[index[some]], as_slice(columns)
-                at = codes if isinstance(wanted, slice) else codes[:, None]
-                z[:, some] -= self.means.T[at, wanted].T
+                z[:, some] -= self.means.T.take(self.codes[index[some]], axis=0).T[wanted]
             return z
 
         return replace(rows, read=read, spread=self.variance)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -151,7 +152,7 @@ class Sample:
     def sizes(self, cells: Cells) -> Ints:
         return self.membership(cells).sizes
 
-    @property
+    @cached_property
     def affordable(self) -> int:
         """How many cells' moments may be held at once: 64 MB, or a twentieth of the design."""
         levels = sum(len(factor.levels) for factor in self.recipe.factors)

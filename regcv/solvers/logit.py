@@ -27,6 +27,11 @@ MAX_STEPS = 200
 PRECISION = 1e-10  # of every row's index
 
 
+def prior_weight(n: int) -> float:
+    """How much each of n rows counts for the prior that keeps a separated fit finite."""
+    return 1 / (PRIOR_SD**2 * n)
+
+
 class _Likelihood:
     """Of the `used` columns alone: the others, of which there may be thousands, are never read."""
 
@@ -96,7 +101,7 @@ class Logit:
             aliased = every[~span.kept[0]]
             start += span.regress(aliased, every)[0] @ start[aliased]
             start[aliased] = 0
-        for penalty in (0.0, 1 / (PRIOR_SD**2 * len(training))):
+        for penalty in (0.0, prior_weight(len(training))):
             found = self._newton(likelihood, span, start, eta, gradient, penalty, floored)
             if found is not None:
                 coefs, left_out = self._on_all_columns(training, span, found[0][None, :, None])

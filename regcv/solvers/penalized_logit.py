@@ -1,7 +1,8 @@
 """Ridge, lasso and elastic-net paths for logit and probit.
 
 No penalty holds back unpenalised columns that separate the classes. There each row also counts for
-the other class, with a tiny share of its weight, which leaves one finite minimum.
+the other class, with a tiny share of its weight. That leaves one finite minimum, with an index
+about where a separated plain fit's stops.
 """
 
 from dataclasses import dataclass
@@ -13,13 +14,8 @@ from regcv.linalg.rows import Rows, as_slice, runs_of
 from regcv.linalg.span import NOISE
 from regcv.solvers.learner import Columns, Fit, Form
 from regcv.solvers.links import LINKS
-from regcv.solvers.logit import PRIOR_SD, Logit
+from regcv.solvers.logit import Logit, prior_weight
 from regcv.solvers.penalty import Grid, Penalty, adapted
-
-
-def doubt(n: int) -> float:
-    """That share, which stops the index about where `PRIOR_SD` stops a plain fit's."""
-    return 1 / (PRIOR_SD**2 * n)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +92,8 @@ class PenalizedLogit:
         from regcv.solvers.paths import logit_path
 
         if null.separated:
-            shares = np.append(shares * (1 - doubt(len(y))), shares * doubt(len(y)))
+            share = prior_weight(len(y))
+            shares = np.append(shares * (1 - share), shares * share)
             z, y = np.hstack([z, z]), np.append(y, 1 - y)
         return logit_path(z.T, y, shares, weights, alphas, l1_ratio, self.link)
 

@@ -22,8 +22,7 @@ from regcv.linalg.rows import Rows
 from regcv.linalg.span import NOISE
 from regcv.runtime import checkpoint
 from regcv.solvers.learner import Columns, Fit, Form
-from regcv.solvers.logit import PRIOR_SD
-from regcv.solvers.penalized_logit import doubt
+from regcv.solvers.logit import prior_weight
 from regcv.solvers.penalty import Penalty, adapted
 
 MAX_RESTARTS = 200
@@ -107,7 +106,7 @@ class _Training:
             coefs[kept] = self._wls(self.y, kept).fit("qr").params
         elif len(kept) and (separated := self.separated(kept)):
             x = self.x[:, kept]
-            prior = (x.T * self.w) @ x / (len(x) * PRIOR_SD) ** 2
+            prior = (x.T * self.w) @ x * prior_weight(len(x)) / len(x)
             coefs[kept] = self.stationary(kept, coefs[kept], np.zeros(len(kept)), prior)
         elif len(kept):
             coefs[kept] = self._most_likely(kept)
@@ -232,7 +231,7 @@ class Reference:
     ) -> None:
         penalized, softened = penalty.divide(self.columns)[1], copy(data)
         if separated:
-            softened.y = data.y + doubt(len(data.y)) * (1 - 2 * data.y)
+            softened.y = data.y + prior_weight(len(data.y)) * (1 - 2 * data.y)
         left_out[penalized] = ~data.varies[penalized]
         used = self.columns.used[~left_out[self.columns.used]]
         weights, start = penalty.weights[used], np.zeros(len(used))

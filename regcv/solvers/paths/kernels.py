@@ -31,6 +31,7 @@ LEAST_PIVOT = 1e-13
 ROUNDING = 1e-15  # error of the gradient, relative to the sum of the sizes of its terms
 LENGTH = 30_000.0  # vectors so long fit in 16 bits, and their inner products in 32
 LEAD = 0.75  # the factor takes its l2 from this far down the path, to serve for longer
+LOOSE = 1e4  # times the tolerance, for a logit's first quadratic at a penalty
 
 DONE, PAUSED, STALE, UNSUITED, STUCK = range(5)
 
@@ -490,7 +491,8 @@ def glide(
     """
     earlier, eta, centre = etas[0], etas[1], etas[2]
     refit = row < 0  # never; but for a literal False numba would compile `follow` a second time
-    loose, goal = Limits(1e4 * limits.tolerance, limits.rounding, limits.work), limits.tolerance**2
+    loose = Limits(LOOSE * limits.tolerance, limits.rounding, limits.work)
+    goal = limits.tolerance**2
     close = False  # whether the last guess needed only one quadratic
     while row < len(alphas):
         for t in range(len(y)):
@@ -513,7 +515,7 @@ def glide(
             reason = follow(problem, factor, state, alphas[: row + 1], row, chosen, refit, path)[1]
             if reason != DONE:
                 return row, reason
-            bound = 0.0  # on the next error: the loss's third derivative is under 0.1
+            bound = 0.0  # on the next error, from a third derivative under 0.1 and from `floored`
             for t in range(len(y)):
                 move = abs(state.fitted[t] - centre[t])
                 if move > 0.5:

@@ -112,7 +112,7 @@ class _Newton:
         problem, alpha = self.problem, alphas[row]
         centre = eta if guess is None else guess
         residual, curvature = self.quadratic(centre)
-        tolerance = self.tolerance * 1e4
+        tolerance = self.tolerance * kernels.LOOSE
         for attempt in range(300):
             problem.curvature[:], problem.target[:] = curvature, residual + curvature * centre
             proposal, fitted = self._minimise(alphas[: row + 1], tolerance, attempt == 0)

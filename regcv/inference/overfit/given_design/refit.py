@@ -30,9 +30,8 @@ from regcv.splits.cells import Cells
 
 
 def _numbered(run: Run) -> Iterator[tuple[Round, Ints]]:
-    start = 0
-    for round_ in run.splits.rounds:
-        yield round_, np.arange(start, start := start + len(round_))
+    starts = run.splits.starts
+    return zip(run.splits.rounds, map(np.arange, starts[:-1], starts[1:]), strict=True)
 
 
 def _root(sample: Sample, test_tally: Floats, train: Moments) -> Floats:
