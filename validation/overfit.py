@@ -47,7 +47,7 @@ def gaussian(rng: Generator, n: int, p: int, **columns: Any) -> Model:
 def refitted_ratios(result: Any, p: int, constant: bool, count: int, rng: Generator) -> Floats:
     """Training over validation MSE for new Gaussian data on the same splits, in plain numpy."""
     run, n = result._run, result.nobs
-    labels = run.sample.block.labels
+    labels = run.data.chunk.labels
     masks = np.concatenate([r.roles(labels(r.cells)) for r in run.splits.rounds], axis=1)
     ratios, batch = [], max(1, 2**18 // (n * (p + 2)))
     for _ in range(0, count, batch):

@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from regcv.design import build_design
-from regcv.engine.job import Job
-from regcv.engine.method import Method
-from regcv.engine.sample import Sample
+from regcv.data.data import Data
 from regcv.errors import RegcvError
+from regcv.families.logit import Logit
+from regcv.formula import build_design
+from regcv.model.method import Method
+from regcv.validate.job import Job
 
 
 @contextmanager
@@ -29,7 +30,7 @@ def in_model(name: Hashable) -> Iterator[None]:
 
 def of_one_kind(jobs: dict[Hashable, Job], earlier: Mapping[Hashable, Job]) -> dict[Hashable, Job]:
     """The jobs, with formulas made logits if this is a comparison of classifiers."""
-    classifiers = [name for name, job in earlier.items() if job.method.link]
+    classifiers = [name for name, job in earlier.items() if job.method.family.has_classes]
     regressions = [name for name in earlier if name not in classifiers]
     if classifiers and regressions:
         raise RegcvError(
@@ -38,9 +39,9 @@ def of_one_kind(jobs: dict[Hashable, Job], earlier: Mapping[Hashable, Job]) -> d
         )
     if classifiers:
         first = earlier[classifiers[0]].method
-        logit = Method("logit", positive=first.positive, threshold=first.threshold)
+        logit = Method(Logit(), positive=first.positive, threshold=first.threshold)
     elif not regressions and _has_classes(next(iter(jobs.values()))):
-        logit = Method("logit")
+        logit = Method(Logit())
     else:
         return jobs
     return {n: job if n in earlier else replace(job, method=logit) for n, job in jobs.items()}
@@ -65,39 +66,39 @@ def _has_classes(job: Job) -> bool:
 
 def on_common_rows(
     jobs: dict[Hashable, Job],
-) -> tuple[dict[Hashable, Job], dict[Hashable, Sample]]:
+) -> tuple[dict[Hashable, Job], dict[Hashable, Data]]:
     """The jobs kept to the rows that all can use, and their samples.
 
     The largest model usually drops the most rows, so with it first few are built twice.
     """
-    keep, samples = None, {}
+    keep, datasets = None, {}
     passed = len(next(iter(jobs.values())).frame)
 
-    def sample(name: Hashable) -> Sample:
+    def data(name: Hashable) -> Data:
         with in_model(name):
-            return replace(jobs[name], keep=keep).sample()
+            return replace(jobs[name], keep=keep).data()
 
     n = passed
     for name in sorted(jobs, key=lambda name: -len(jobs[name].formula.terms)):
-        samples[name] = sample(name)
-        if samples[name].n < n:
-            n, keep = samples[name].n, np.zeros(passed, bool)
-            keep[samples[name].design.rows] = True
-    common = {name: samples[name] if samples[name].n == n else sample(name) for name in jobs}
+        datasets[name] = data(name)
+        if datasets[name].n < n:
+            n, keep = datasets[name].n, np.zeros(passed, bool)
+            keep[datasets[name].design.rows] = True
+    common = {name: datasets[name] if datasets[name].n == n else data(name) for name in jobs}
     return {name: replace(job, keep=keep) for name, job in jobs.items()}, common
 
 
-def logged_models(samples: Mapping[Hashable, Sample]) -> list[Hashable]:
+def logged_models(datasets: Mapping[Hashable, Data]) -> list[Hashable]:
     """The models whose response is the log of the others'. Any other difference is refused."""
 
     def same(a: Any, b: Any) -> bool:
         return np.array_equal(a, b) or np.allclose(a, b, rtol=0, atol=1e-12 * np.ptp(b))
 
     # A number is greater than its log.
-    level = max(samples, key=lambda name: samples[name].design.response[0])
-    y, logged = samples[level].design, []
-    for name, sample in samples.items():
-        other = sample.design
+    level = max(datasets, key=lambda name: datasets[name].design.response[0])
+    y, logged = datasets[level].design, []
+    for name, data in datasets.items():
+        other = data.design
         if same(other.response, y.response):
             continue
         if y.response.min() > 0 and same(other.response, np.log(y.response)):

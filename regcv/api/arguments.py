@@ -11,13 +11,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from regcv.design import Formula, as_frame
-from regcv.design.frames import is_partitioned
-from regcv.engine.job import Job, column_names
-from regcv.engine.method import Method, Tuning
 from regcv.errors import RegcvError
+from regcv.formula import Formula, as_frame
+from regcv.formula.frames import is_partitioned
+from regcv.model.method import Method, Tuning
 from regcv.splits import Scheme, as_scheme
 from regcv.splits.scheme import whole_number
+from regcv.validate.job import Job, column_names
 
 Seed = int | np.random.Generator | None
 Engine = Literal["fast", "statsmodels"]

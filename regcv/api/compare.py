@@ -11,12 +11,11 @@ import pandas as pd
 from regcv.api.alignment import in_model, logged_models, of_one_kind, on_common_rows
 from regcv.api.arguments import Seed, callers_scope, checked_scheme, fixed_seed, one_of
 from regcv.api.inheritance import TEN_FOLDS, inherited, reserved_columns
-from regcv.design import Formula, as_frame
-from regcv.engine.job import MAX_OUTER_FOLDS, Job
-from regcv.engine.method import Method
-from regcv.engine.sample import Sample
+from regcv.data.data import Data
 from regcv.errors import RegcvError
+from regcv.formula import Formula, as_frame
 from regcv.inference.retransform import check_affordable
+from regcv.model.method import Method
 from regcv.results import Result, result_on
 from regcv.results.comparison import Comparison
 from regcv.results.display.phrases import specification
@@ -24,6 +23,7 @@ from regcv.results.entries import Entry, Smeared
 from regcv.results.notes import warn
 from regcv.runtime import parallel
 from regcv.splits import KFold, Splits
+from regcv.validate.job import MAX_OUTER_FOLDS, Job
 
 Model = str | Result
 
@@ -81,7 +81,7 @@ def compare(
     jobs, samples = on_common_rows(jobs)
     logged = logged_models(samples)
     first, *others = samples.values()
-    splits = settings["scheme"].splits(first.census, settings["seed"])
+    splits = settings["scheme"].splits(first.observations, settings["seed"])
     if logged:
         check_affordable(len(splits), first.n)
     for sample in others:
@@ -130,14 +130,14 @@ def _label(job: Job) -> str:
     return method + specification(job)
 
 
-def _result(job: Job, sample: Sample, splits: Splits) -> Result:
+def _result(job: Job, sample: Data, splits: Splits) -> Result:
     if job.method.tuning is None:
         return result_on(job, sample, splits)
     # Tuning needs a few splits inside each training set, which not every scheme has.
     few_folds = splits.kind == "folds" and 2 < len(splits) <= MAX_OUTER_FOLDS
     inner = splits
     if not few_folds and splits.kind != "rolling":
-        count = min(10, sample.census.units().count)
+        count = min(10, sample.observations.units().count)
         job = replace(job, scheme=KFold(count, shuffle=splits.kind != "custom"))
         inner = job.splits(sample)
     return result_on(job, sample, inner, outer=splits)

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from regcv.engine.job import Job, column_names
 from regcv.errors import RegcvError
 from regcv.splits import KFold, Scheme
-from regcv.splits.given import Pairs
+from regcv.splits.given import GivenSplits
+from regcv.validate.job import Job, column_names
 
 
 class _Default(int):
@@ -63,7 +63,7 @@ def _own(job: Job, argument: str) -> Any:
         return getattr(job, argument)
     scheme = job.scheme
     ordered = isinstance(scheme, KFold) and not scheme.shuffle
-    return scheme if scheme.keys() or ordered or isinstance(scheme, Pairs) else None
+    return scheme if scheme.keys() or ordered or isinstance(scheme, GivenSplits) else None
 
 
 def _same(a: Any, b: Any) -> bool:

@@ -5,9 +5,13 @@ from numbers import Real
 from typing import Any, Literal, cast, overload
 
 from regcv.api.arguments import Engine, Rule, Seed, job, one_of, tuning
-from regcv.engine.method import Method
 from regcv.errors import RegcvError
+from regcv.families.logit import Logit
+from regcv.families.probit import Probit
+from regcv.model.method import Method
 from regcv.results import BinaryResult, PenalizedBinaryResult, result_of
+
+LINKS = {"logit": Logit(), "probit": Probit()}
 
 PenaltyName = Literal["ridge", "lasso", "elastic_net"]
 
@@ -25,7 +29,7 @@ def cv_logit(  # type: ignore[misc]
     data: Any,
     cv: Any = 10,
     *,
-    link: Literal["logit", "probit"] = "logit",
+    link: str = "logit",
     positive: object = None,
     threshold: float = 0.5,
     penalty: PenaltyName | None = None,
@@ -66,7 +70,7 @@ def cv_logit(  # type: ignore[misc]
     >>> round(result.auc, 2)
     0.95
     """
-    one_of("link", link, ("logit", "probit"))
+    one_of("link", link, LINKS)
     one_of("penalty", penalty, (None, "ridge", "lasso", "elastic_net"))
     if not (isinstance(threshold, Real) and 0 < threshold < 1):
         raise RegcvError(f"threshold must be a probability between 0 and 1, not {threshold!r}.")
@@ -86,6 +90,6 @@ def cv_logit(  # type: ignore[misc]
             "alphas, rule, unpenalized, penalty_weights, standardize, post and adaptive need a "
             'penalty. Add penalty="lasso", "ridge" or "elastic_net", or drop them.'
         )
-    method = Method(link, engine, how if penalty else None, positive, float(threshold))
+    method = Method(LINKS[link], engine, how if penalty else None, positive, float(threshold))
     call = job(formula, data, cv, method, weights, groups, None, seed, progress)
     return cast(BinaryResult, result_of(call))

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any, cast
 
 from regcv.api.arguments import Engine, Rule, Seed, job, tuning
-from regcv.engine.method import Method
+from regcv.families.gaussian import GAUSSIAN
+from regcv.model.method import Method
 from regcv.results import PenalizedResult, RegressionResult, result_of
 
 
@@ -54,7 +55,7 @@ def cv_ols(
     >>> round(result.rmse, 1)
     123.0
     """
-    call = job(formula, data, cv, Method(None, engine), weights, groups, absorb, seed, progress)
+    call = job(formula, data, cv, Method(GAUSSIAN, engine), weights, groups, absorb, seed, progress)
     return cast(RegressionResult, result_of(call))
 
 
@@ -112,7 +113,7 @@ def cv_elastic_net(
     True
     """
     how = tuning(l1_ratio, alphas, rule, unpenalized, penalty_weights, standardize, post, adaptive)
-    method = Method(None, engine, how)
+    method = Method(GAUSSIAN, engine, how)
     call = job(formula, data, cv, method, weights, groups, absorb, seed, progress)
     return cast(PenalizedResult, result_of(call))
 

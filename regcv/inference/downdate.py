@@ -13,17 +13,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from regcv.arrays import Floats, Ints, Invariance, Mask
-from regcv.engine.loop import merges
-from regcv.engine.refit import completed
-from regcv.engine.sample import Sample
-from regcv.engine.scoring import errors_of
-from regcv.linalg.moments import Moments, precisely
+from regcv.data.data import Data
+from regcv.families.family import Family
+from regcv.families.gaussian import GAUSSIAN
+from regcv.linalg.columns import Columns
+from regcv.linalg.moments import Moments, with_qr_fallback
 from regcv.linalg.rows import Rows
 from regcv.linalg.span import Span, span_of
 from regcv.runtime import checkpoint
-from regcv.solvers.learner import Columns, Fit, Form, feed
 from regcv.solvers.least_squares import LeastSquares, on_all_columns
+from regcv.solvers.path import Fit, Form, apply_in_form
 from regcv.splits import Round
+from regcv.validate.driver import merges
+from regcv.validate.refit import fill_unseen_levels
+from regcv.validate.scoring import errors_of
 
 # A projection loses as many digits as the design's condition number has. Past this, refit.
 ILL_CONDITIONED = 1e7
@@ -39,7 +42,7 @@ class EachDropped:
 
     columns: Columns
     terms: Sequence[Ints]
-    link: None = None
+    family: Family = GAUSSIAN
     invariance: Invariance = "span"
 
     def form(self, n: int, q: int) -> Form:
@@ -87,27 +90,25 @@ def _unsafe(span: Span, training: Moments, used: Ints, member: Mask) -> Mask:
     return unsafe
 
 
-def path_errors(
-    sample: Sample, round_: Round, learner: EachDropped
-) -> Iterator[tuple[Rows, Floats]]:
+def path_errors(data: Data, round_: Round, path: EachDropped) -> Iterator[tuple[Rows, Floats]]:
     """For each split, its validation rows and their (terms, rows) errors."""
-    members = sample.membership(round_.cells)
+    members = data.membership(round_.cells)
     for split in round_:
         index = members.validation(split)[0]
-        if merges(sample, learner):
-            test, fit = sample.block.rows(index), _from_moments(sample, split, learner)
+        if merges(data, path):
+            test, fit = data.chunk.rows(index), _from_moments(data, split, path)
         else:
-            train = sample.block.trained_on(members.training(split), learner.invariance)[0]
-            test, fit = train.at(index), feed(train, "moments", learner.fit)
-            completed(sample, fit, train.tally(), test.tally())
+            train = data.chunk.trained_on(members.training(split), path.invariance)[0]
+            test, fit = train.at(index), apply_in_form(train, "moments", path.fit)
+            fill_unseen_levels(data, fit, train.tally(), test.tally())
         yield test, errors_of(test, fit.coefs[0]).T
 
 
-def _from_moments(sample: Sample, split: Round, learner: EachDropped) -> Fit:
+def _from_moments(data: Data, split: Round, path: EachDropped) -> Fit:
     def attempt(rooted: bool) -> Fit:
-        train, test = sample.split_moments(split, rooted)
-        fit = learner.fit(train)
-        completed(sample, fit, train.tally, test.tally)
+        train, test = data.split_moments(split, rooted)
+        fit = path.fit(train)
+        fill_unseen_levels(data, fit, train.tally, test.tally)
         return fit
 
-    return precisely(attempt)
+    return with_qr_fallback(attempt)

@@ -16,10 +16,10 @@ import numpy as np
 
 from regcv import measures
 from regcv.arrays import Floats
-from regcv.engine.run import Run
 from regcv.errors import RegcvError
 from regcv.inference.overlap import FOLDS, FoldPairs, overlaps
 from regcv.inference.spread import Spread, Units, check_level, mean_spread, unit_of
+from regcv.validate.run import Run
 
 # With this many units for each coefficient, the overlap is about 1% of the variance.
 PLENTY = 200
@@ -94,7 +94,7 @@ def conf_int(
 ) -> Interval:
     """The interval for a run's prediction error. For a tuned model, pass the nested run."""
     check_level(level)
-    known = ["log_loss", "error_rate", "brier", "auc"] if run.learner.link else ["mse", "rmse"]
+    known = run.path.family.measures
     measure = known[0] if measure is None else measure
     if measure not in known:
         raise RegcvError(f"measure must be {' or '.join(map(repr, known))}, not {measure!r}.")
@@ -104,13 +104,13 @@ def conf_int(
             f"An interval needs at least 2 validated {noun}s, but these splits validate 1. "
             + ("Lower initial=." if noun == "period" else "Hold out more, or use k-fold.")
         )
-    size = max(run.sample.q, int(run.outcome.rank.max()))
-    plenty = (run.sample.n if key is None else len(key.labels)) >= PLENTY * size
+    size = max(run.data.q, int(run.scores.rank.max()))
+    plenty = (run.data.n if key is None else len(key.labels)) >= PLENTY * size
     pairs = None if plenty else FoldPairs.of([run])
     method, nesting, covers = _METHODS[noun], _Nesting(), _covers(run, measure, noun)
     if pairs is not None:
         single, double = pairs.runs(run)
-        starved = run.outcome.train_rows.mean() < 0.75 * run.sample.n
+        starved = run.scores.train_rows.mean() < 0.75 * run.data.n
         given = run
         if starved and run.nested is None and run.splits.random:
             run, spread = single, _loss_spread(single)[1]  # its fits are closer to the final one
@@ -146,17 +146,17 @@ def brier_losses(run: Run) -> Floats:
 
 def _nesting(run: Run, variance: float, pairs: FoldPairs, single: Run, double: Run) -> _Nesting:
     """Both corrections come from the loss that the model is fitted by, and serve every measure."""
-    outcome = double.outcome
-    rises = pairs.rises(single.outcome.test_loss[:, 0], outcome.test_loss[:, 0])
-    before = outcome.test_loss.sum() - rises.sum()
-    if not (variance > 0 and before > 0 and outcome.test_loss.any()):
+    scores = double.scores
+    rises = pairs.rises(single.scores.test_loss[:, 0], scores.test_loss[:, 0])
+    before = scores.test_loss.sum() - rises.sum()
+    if not (variance > 0 and before > 0 and scores.test_loss.any()):
         return _Nesting()
     # The mean of k folds cannot vary more than one fold does.
     inflation = min(1 + pairs.covariance(rises, run, single) / variance, FOLDS)
     # The log of the loss is close to linear in 1 / (training rows).
-    two, one, own = (1 / r.outcome.train_rows.mean() for r in (double, single, run))
-    slope = np.log(outcome.test_loss.sum() / before) / (two - one)
-    return _Nesting(inflation, np.exp(-np.clip(slope * (own - 1 / run.sample.n), 0, STEEPEST)))
+    two, one, own = (1 / r.scores.train_rows.mean() for r in (double, single, run))
+    slope = np.log(scores.test_loss.sum() / before) / (two - one)
+    return _Nesting(inflation, np.exp(-np.clip(slope * (own - 1 / run.data.n), 0, STEEPEST)))
 
 
 def _error_rate(run: Run, threshold: float) -> tuple[float, Spread, int]:
@@ -167,7 +167,7 @@ def _error_rate(run: Run, threshold: float) -> tuple[float, Spread, int]:
 
 def _auc(run: Run) -> tuple[float, Spread, int]:
     """A row's influence is the pairs that it wins, less its due share of those that it is in."""
-    y, weights = run.observed, run.sample.block.rows(run.rows).weights
+    y, weights = run.observed, run.data.chunk.rows(run.rows).weights
     won, met = measures.pairs_within(y, y - run.errors, weights, run.split)
     if not met.any():
         raise RegcvError(
@@ -195,7 +195,7 @@ def _wilson(rate: float, spread: Spread, trials: int, level: float) -> tuple[flo
 def _covers(run: Run, measure: str, noun: str) -> str:
     splits, model = run.splits, "the model" if run.nested is None else "the model tuned and"
     if overlaps(splits):
-        subject = f"{model} fitted on all {run.sample.n:,} rows, on new {noun}s like them"
+        subject = f"{model} fitted on all {run.data.n:,} rows, on new {noun}s like them"
     elif splits.kind == "rolling":
         subject = f"{model} refitted at each origin, averaged over the origins validated"
     else:

@@ -19,8 +19,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from regcv.arrays import Floats
-from regcv.engine.run import Run
 from regcv.splits import KFold, Round, Splits
+from regcv.validate.run import Run
 
 FOLDS = 10
 # Past this many operations a fit, each fold is paired only with the next.
@@ -34,12 +34,12 @@ def overlaps(splits: Splits) -> bool:
 
 def _operations(run: Run) -> int:
     """Of one fit, roughly. Reading a number again costs as much as fifty multiplications."""
-    sample = run.sample
-    reading = sample.n * sample.q * (sample.q + 50)
-    if run.learner.link:
+    data = run.data
+    reading = data.n * data.q * (data.q + 50)
+    if not run.path.family.least_squares:
         return 5 * reading
-    rereads = "absorb" in sample.design.keys or sample.design.relearned("span")
-    return reading if rereads else sample.q**3
+    rereads = "absorb" in data.design.keys or data.design.relearned("span")
+    return reading if rereads else data.q**3
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,14 +52,14 @@ class FoldPairs:
     @classmethod
     def of(cls, runs: Sequence[Run]) -> FoldPairs | None:
         """For runs on the same splits. None where there is no overlap, or no third fold."""
-        folds, census = runs[0].splits, runs[0].sample.census
-        count = min(FOLDS, census.units().count)
+        folds, observations = runs[0].splits, runs[0].data.observations
+        count = min(FOLDS, observations.units().count)
         if not overlaps(folds) or count < 3:
             return None
         if folds.kind == "folds" and count <= len(folds.rounds[0]) <= FOLDS + 2:
             count = len(folds.rounds[0])
         else:
-            folds = KFold(count).splits(census, 0)
+            folds = KFold(count).splits(observations, 0)
         held = np.column_stack(np.triu_indices(count, 1))
         if max(map(_operations, runs)) > CHEAP:
             held = held[np.isin(held[:, 1] - held[:, 0], (1, count - 1))]
@@ -70,8 +70,8 @@ class FoldPairs:
         single = run
         if self.folds is not run.splits or run.nested is not None:
             first = replace(self.folds, rounds=self.folds.rounds[:1])
-            single = Run(run.sample, first, run.learner)
-        return single, Run(run.sample, self.pairs, run.learner)
+            single = Run(run.data, first, run.path)
+        return single, Run(run.data, self.pairs, run.path)
 
     def rises(self, single: Floats, double: Floats) -> Floats:
         """D[j, k] + D[k, j] before centring, from the total loss in each split of `runs`."""
@@ -83,10 +83,10 @@ class FoldPairs:
         `rises` may be a difference between two models'. Any of the `single` runs will do.
         """
         round_ = self.pairs.rounds[0]
-        count, outcome = round_.cells.count, single.outcome
-        weights = outcome.test_weight[round_.held].sum(axis=1)
+        count, scores = round_.cells.count, single.scores
+        weights = scores.test_weight[round_.held].sum(axis=1)
         centred = rises - weights * rises.sum() / weights.sum()
         product = centred @ centred / (len(rises) - 1) / 4
         # A row has more say in a smaller training set.
-        say = outcome.train_rows[:count].mean() / run.outcome.train_rows.mean()
-        return float(say * count * (count - 1) * product / outcome.test_weight[:count].sum() ** 2)
+        say = scores.train_rows[:count].mean() / run.scores.train_rows.mean()
+        return float(say * count * (count - 1) * product / scores.test_weight[:count].sum() ** 2)

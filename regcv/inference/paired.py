@@ -16,9 +16,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from regcv.arrays import Floats
-from regcv.engine.run import Run
 from regcv.inference.overlap import FoldPairs
 from regcv.inference.spread import Units
+from regcv.validate.run import Run
 
 # This share of the covariance holds a 5% test to about 5% at the worst k.
 FLOOR = 0.75
@@ -34,12 +34,12 @@ class Scored:
 
 def rounding(run: Run, error: float) -> float:
     """How far rounding can move an `error` of this run's response, also that of a perfect fit."""
-    baseline = run.outcome.baseline
-    return 1e-10 * error + 1e-26 * float(np.mean(run.outcome.train_mean**2) + baseline)
+    baseline = run.scores.baseline
+    return 1e-10 * error + 1e-26 * float(np.mean(run.scores.train_mean**2) + baseline)
 
 
 def total_loss(run: Run) -> Floats:
-    return run.outcome.test_loss[:, 0]
+    return run.scores.test_loss[:, 0]
 
 
 class Pairing:

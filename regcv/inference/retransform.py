@@ -8,9 +8,9 @@ split learns it from its own training rows.
 import numpy as np
 
 from regcv.arrays import Floats
-from regcv.engine.run import Run
-from regcv.engine.scoring import errors_of
 from regcv.errors import RegcvError
+from regcv.validate.run import Run
+from regcv.validate.scoring import errors_of
 
 # Every split reads its training rows again. This many in all take some ten seconds.
 MAX_ROWS_READ = 2 * 10**8
@@ -28,12 +28,12 @@ def check_affordable(splits: int, n: int) -> None:
 
 def smeared(run: Run) -> tuple[Floats, float]:
     """The held-out squared errors in the units of y, and the mean training error in those units."""
-    sample, y = run.sample, np.exp(run.sample.design.response)
+    data, y = run.data, np.exp(run.data.design.response)
     splits = (split for round_ in run.splits.rounds for split in round_)
     factors, training = [], []
     for split, coefs in zip(splits, run.coefs, strict=True):
-        index = sample.membership(split.cells).training(split)
-        rows, effects = sample.block.trained_on(index, run.learner.invariance)
+        index = data.membership(split.cells).training(split)
+        rows, effects = data.chunk.trained_on(index, run.path.invariance)
         residuals = errors_of(rows, coefs[None])[:, 0]
         shares = rows.weights / rows.weights.sum()
         if effects is not None:  # the constant holds the average effect, which the rows have lost

@@ -8,33 +8,35 @@ inverse itself would lose on a timestamp or a high power.
 import numpy as np
 
 from regcv.arrays import Codes, Floats
-from regcv.engine.block import Block
-from regcv.engine.effects import matrices
-from regcv.engine.final import FinalFit
+from regcv.data.absorber import matrices
+from regcv.data.chunk import Chunk
 from regcv.errors import RegcvError
-from regcv.solvers.links import LINKS
+from regcv.validate.final import FinalFit
 
 FEWEST = 20  # periods or clusters; sums over fewer are mostly noise
 
 
 def standard_errors(final: FinalFit, horizon: int) -> tuple[Floats, str]:
     """Those of an unpenalised fit, NaN for a column that was left out, and their type in words."""
-    sample, link, params = final.sample, final.learner.link, final.params[0]
-    root, effects = final.covariance_root(sample.columns()), final.effects
-    keys, n, rank = sample.census.keys, sample.n, root.shape[1]
+    data, link, params = final.data, final.path.family, final.params[0]
+    root, effects = final.covariance_root(data.columns()), final.effects
+    keys, n, rank = data.observations.keys, data.n, root.shape[1]
     absorbed, time = keys.get("absorb"), keys.get("time")
 
-    def scores(block: Block) -> Floats:
-        x, y = matrices(block.design, effects)
+    def row_scores(chunk: Chunk) -> Floats:
+        x, y = matrices(chunk.design, effects)
         index = x @ params
-        slopes = index - y if link is None else LINKS[link].derivatives(index, y)[0]
-        return (root.T @ x.T) * (slopes * block.rows().weights)
+        slopes = link.derivatives(index, y)[0]
+        return (root.T @ x.T) * (slopes * chunk.rows().weights)
 
     def sums_by(role: str) -> Floats:
         count = len(keys[role].labels)
-        return sample.total(
-            lambda block: np.array(
-                [np.bincount(block.design.keys[role].values, row, count) for row in scores(block)]
+        return data.reduce(
+            lambda chunk: np.array(
+                [
+                    np.bincount(chunk.design.keys[role].values, row, count)
+                    for row in row_scores(chunk)
+                ]
             )
         )
 
@@ -62,7 +64,7 @@ def standard_errors(final: FinalFit, horizon: int) -> tuple[Floats, str]:
         caution = ", so few that the errors may be too small" * (count < FEWEST)
         kind = f"clustered by {clusters.name} (CR1, {count:,} clusters{caution})"
     else:
-        meat = sample.total(lambda block: (rows := scores(block)) @ rows.T) * n / (n - rank)
+        meat = data.reduce(lambda chunk: (rows := row_scores(chunk)) @ rows.T) * n / (n - rank)
         kind = "heteroskedasticity-robust (HC1)"
     variances = ((root @ meat) * root).sum(axis=1).clip(0)
     return np.where(root.any(axis=1), np.sqrt(variances), np.nan), kind

@@ -16,9 +16,9 @@ from numbers import Real
 import numpy as np
 
 from regcv.arrays import Codes, Floats
-from regcv.design.keys import OUTER
-from regcv.engine.run import Run
 from regcv.errors import RegcvError
+from regcv.formula.keys import OUTER
+from regcv.validate.run import Run
 
 
 def check_level(level: float, usual: float = 0.95) -> None:
@@ -56,7 +56,7 @@ class Spread:
 
 def unit_of(run: Run) -> tuple[str, Codes | None]:
     """What is sampled, and the key that labels it; rows have none."""
-    keys = run.sample.census.keys
+    keys = run.data.observations.keys
     if run.splits.grouped:
         return "group", keys["groups"]
     if run.splits.kind == "rolling":
@@ -71,8 +71,8 @@ class Units:
         self.weights, self.horizon = run.weights / run.total_weight, run.splits.horizon
         self.noun, key = unit_of(run)
         self.codes = run.rows if key is None else key.values[run.rows].astype(np.intp)
-        self.size = run.sample.n if key is None else len(key.labels)
-        self._stops = np.cumsum(run.outcome.test_rows)[run.splits.starts[1:] - 1].tolist()
+        self.size = run.data.n if key is None else len(key.labels)
+        self._stops = np.cumsum(run.scores.test_rows)[run.splits.starts[1:] - 1].tolist()
 
     @cached_property
     def _say(self) -> Floats:
@@ -114,7 +114,7 @@ def mean_spread(run: Run, mean: float, values: Callable[[Run], Floats]) -> tuple
         sums = units.sums(units.weights * (values(local) - mean))
         return _squares(_say(shares), sums) if noun == "row" else np.array([[*shares], [*sums]])
 
-    found = run.total(part)
+    found = run.reduce(part)
     if noun == "row":
         return int(found[0]), _independent(found)
     say = _say(found[0])

@@ -26,7 +26,7 @@ class ImpreciseError(Exception):
     """Cross-products would lose digits here: come back with roots."""
 
 
-def precisely(compute: Callable[[bool], R]) -> R:
+def with_qr_fallback(compute: Callable[[bool], R]) -> R:
     """``compute(rooted=False)``, or ``compute(rooted=True)`` if that would lose digits."""
     try:
         return compute(False)

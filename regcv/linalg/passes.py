@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 
 from regcv.arrays import Floats
-from regcv.linalg.rows import CHUNK, Rows
+from regcv.linalg.rows import BATCH_SIZE, Rows
 from regcv.runtime import checkpoint, parallel
 
 KEPT = 2**21  # more numbers than this are read again on each pass
@@ -18,7 +18,7 @@ class Passes:
 
     def __init__(self, rows: Rows, width: int = 0) -> None:
         n, d = len(rows), len(rows.shift)
-        step = max(CHUNK // max(d, 4 * width, 16), 256)
+        step = max(BATCH_SIZE // max(d, 4 * width, 16), 256)
         self._rows, self.parts = rows, [slice(i, i + step) for i in range(0, n, step)]
         self._kept = rows.dense() if n * d <= KEPT else None
 

@@ -9,10 +9,11 @@ from functools import reduce
 import numpy as np
 
 from regcv.arrays import Floats, Ints
+from regcv.linalg.matrix import DenseMatrix, Matrix
 from regcv.linalg.moments import Moments, merge, triangle
 from regcv.runtime import checkpoint, parallel
 
-CHUNK = 2**18  # numbers read at a time
+BATCH_SIZE = 2**18  # numbers read at a time
 
 
 def stable_order(labels: Ints, count: int) -> Ints:
@@ -45,6 +46,7 @@ class Rows:
     levels: int  # of all factors together
     shift: Floats
     spread: Floats | None = None  # see Moments
+    all_offsets: Floats | None = None  # by position; added to a likelihood's linear predictor
 
     def __len__(self) -> int:
         return len(self.index)
@@ -65,14 +67,20 @@ class Rows:
     def weights(self) -> Floats:
         return np.ones(len(self)) if self.all_weights is None else self.all_weights[self.index]
 
-    def chunks(self, least: int = 256) -> Iterator[Rows]:
-        step = max(CHUNK // len(self.shift), least)
+    def batches(self, least: int = 256) -> Iterator[Rows]:
+        step = max(BATCH_SIZE // len(self.shift), least)
         for start in range(0, len(self), step):
             checkpoint()
             yield self.at(self.index[start : start + step])
 
     def dense(self) -> Floats:
         return self.read(np.arange(len(self.shift)), self.index)
+
+    def matrix(self) -> Matrix:
+        return DenseMatrix(self.dense())
+
+    def offset(self) -> Floats | None:
+        return None if self.all_offsets is None else self.all_offsets[self.index]
 
     def response(self) -> Floats:
         return self.read(np.array([len(self.shift) - 1]), self.index)[0]
@@ -86,7 +94,7 @@ class Rows:
     def tally(self, cells: Ints | None = None, count: int = 1) -> Floats:
         """(count, 2, 1 + levels), as in Moments. Rows in cell `count` are not tallied."""
         cells = np.zeros(len(self), np.intp) if cells is None else cells.astype(np.intp)
-        width, step = 1 + self.levels, max(CHUNK // max(len(self), 1), 1)
+        width, step = 1 + self.levels, max(BATCH_SIZE // max(len(self), 1), 1)
 
         def total(weights: Floats | None) -> Floats:
             sums = np.zeros((count + 1, width))
@@ -114,11 +122,11 @@ class Rows:
             np.clip(len(self) * d * d >> 27, 1, np.clip(len(self) // (16 * count * d), 2, 8))
         )
         edges = np.linspace(0, len(self), stripes + 1).astype(int)
-        least = min(min(5 * d, 1024) * count, max(len(self) // 4, 4 * CHUNK // d))
+        least = min(min(5 * d, 1024) * count, max(len(self) // 4, 4 * BATCH_SIZE // d))
 
         def stripe(part: slice) -> Floats:
             total, start = np.zeros((count, d, d)), part.start
-            for chunk in self.at(self.index[part]).chunks(least):
+            for chunk in self.at(self.index[part]).batches(least):
                 chunk._accumulate(total, labels[start : start + len(chunk)], rooted)
                 start += len(chunk)
             return total

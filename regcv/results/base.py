@@ -11,19 +11,19 @@ import numpy as np
 import pandas as pd
 
 from regcv.arrays import Floats
-from regcv.design import as_frame, key_codes
-from regcv.design.frames import needs_all_rows
-from regcv.design.naming import counted
-from regcv.engine.final import FinalFit
-from regcv.engine.job import Job
-from regcv.engine.outcome import Outcome, Status
-from regcv.engine.run import Run
-from regcv.engine.scoring import baseline_losses
 from regcv.errors import RegcvError
+from regcv.formula import as_frame, key_codes
+from regcv.formula.frames import needs_all_rows
+from regcv.formula.naming import counted
 from regcv.inference.intervals import Interval, conf_int
 from regcv.inference.terms import drop_terms
 from regcv.results import fitted, notes
 from regcv.results.display import Displayed
+from regcv.validate.final import FinalFit
+from regcv.validate.job import Job
+from regcv.validate.run import Run
+from regcv.validate.scores import Scores, Status
+from regcv.validate.scoring import baseline_losses
 
 if TYPE_CHECKING:
     from regcv.results.display.view import View
@@ -95,12 +95,12 @@ class Result(Immutable, Displayed):
     @property
     def nobs(self) -> int:
         """The number of rows used."""
-        return self._run.sample.n
+        return self._run.data.n
 
     @property
     def dropped(self) -> pd.Series[int]:
         """How many rows each variable's missing values removed."""
-        return pd.Series(self._run.sample.design.dropped, name="dropped", dtype="int64")
+        return pd.Series(self._run.data.design.dropped, name="dropped", dtype="int64")
 
     @cached_property
     def notes(self) -> tuple[str, ...]:
@@ -108,14 +108,14 @@ class Result(Immutable, Displayed):
         return tuple(self._notes())
 
     def _notes(self) -> Iterator[str]:
-        yield from self._run.sample.design.notes
+        yield from self._run.data.design.notes
         yield from notes.about_splits(self._scores)
         yield from notes.about_time(self._run)
 
     @property
-    def _scores(self) -> Outcome:
+    def _scores(self) -> Scores:
         """An outcome that is already at hand; its loss of interest is in column `_column`."""
-        return self._run.outcome
+        return self._run.scores
 
     @property
     def _column(self) -> int:
@@ -129,7 +129,7 @@ class Result(Immutable, Displayed):
 
     @property
     def _train_loss(self) -> float:
-        return float(self._run.outcome.training.mean())
+        return float(self._run.scores.training.mean())
 
     @property
     def _baseline_loss(self) -> float:
@@ -140,17 +140,17 @@ class Result(Immutable, Displayed):
     @property
     def _baseline_predictions(self) -> Floats:
         """For each held-out row, the mean response of its training set."""
-        return self._run.outcome.train_mean[self._run.split]
+        return self._run.scores.train_mean[self._run.split]
 
     @property
     def _baseline_losses(self) -> Floats:
         run = self._run
-        return baseline_losses(run.observed, self._baseline_predictions, run.learner.link)
+        return baseline_losses(run.observed, self._baseline_predictions, run.path.family)
 
     @property
     def _parameters(self) -> float:
         """The number of coefficients estimated. Under a penalty it is counted as in ``path``."""
-        return int(self._run.outcome.rank.max())
+        return int(self._run.scores.rank.max())
 
     @property
     def se(self) -> float:
@@ -163,23 +163,23 @@ class Result(Immutable, Displayed):
     @property
     def splits(self) -> pd.DataFrame:
         """A row for each split: sizes, training and validation error, and status."""
-        run, outcome = self._run, self._run.outcome
+        run, scores = self._run, self._run.scores
         words = [
             ", ".join(word for flag, word in _STATUS.items() if code & flag) or "ok"
             for code in range(2 ** len(_STATUS))
         ]
         table: dict[str, Any] = {
-            "n_train": outcome.train_rows,
-            "n_validation": outcome.test_rows,
-            f"train_{self._loss_name}": outcome.training,
-            f"validation_{self._loss_name}": outcome.test_loss[:, 0] / outcome.test_weight,
+            "n_train": scores.train_rows,
+            "n_validation": scores.test_rows,
+            f"train_{self._loss_name}": scores.training,
+            f"validation_{self._loss_name}": scores.test_loss[:, 0] / scores.test_weight,
         }
         if run.nested is not None:
             table["alpha"], ratios = run.nested[1].T
             if self._job.method.tuning and len(self._job.method.tuning.l1_ratios) > 1:
                 table["l1_ratio"] = ratios
-        table["status"] = pd.Series(words).array.take(outcome.status)
-        names = range(len(outcome)) if run.splits.names is None else run.splits.names
+        table["status"] = pd.Series(words).array.take(scores.status)
+        names = range(len(scores)) if run.splits.names is None else run.splits.names
         return pd.DataFrame(table, pd.Index(names, name=run.splits.label))
 
     @property
@@ -188,16 +188,16 @@ class Result(Immutable, Displayed):
 
         A row validated more than once has the mean; one dropped or never validated has NaN.
         """
-        values = self._run.on_blocks(lambda run: run.by_row(run.predicted))
-        return self._run.sample.labelled(values, self._job.frame)
+        values = self._run.on_chunks(lambda run: run.by_row(run.predicted))
+        return self._run.data.labelled(values, self._job.frame)
 
     @cached_property
     def _final(self) -> FinalFit:
-        return FinalFit(self._run.sample, self._run.splits.rounds[0].cells, self._run.learner)
+        return FinalFit(self._run.data, self._run.splits.rounds[0].cells, self._run.path)
 
     @cached_property
     def _names(self) -> pd.Index[str]:
-        return pd.Index(self._run.sample.recipe.names)
+        return pd.Index(self._run.data.recipe.names)
 
     @property
     def params(self) -> pd.Series[float]:
@@ -211,14 +211,14 @@ class Result(Immutable, Displayed):
         Under a penalty it is statsmodels' regularized result, which has no ``summary``. To store
         it, pickle the regcv result: statsmodels cannot reload ``.`` or regcv's transforms.
         """
-        final, tuning, sample = self._final, self._job.method.tuning, self._run.sample
-        if not sample.in_memory:
+        final, tuning, data = self._final, self._job.method.tuning, self._run.data
+        if not data.in_memory:
             needs_all_rows("A statsmodels fit (unlike params and predict())")
         if tuning is None:
-            return fitted.unpenalized_fit(final, self.formula, sample.columns())
+            return fitted.unpenalized_fit(final, self.formula, data.columns())
         if not tuning.post:
             return fitted.regularized_fit(final, self.formula)
-        columns = sample.columns(penalized=True)
+        columns = data.columns(penalized=True)
         chosen = columns.used[(final.coefs[0, columns.used] != 0) | (columns.used == 0)]
         return fitted.unpenalized_fit(final, self.formula, columns.only(chosen), subset=True)
 
@@ -227,13 +227,13 @@ class Result(Immutable, Displayed):
 
         A row with a missing value gets NaN. A new level gets the average over the known ones.
         """
-        sample, final, frame = self._run.sample, self._final, as_frame(new)
-        matrix, index, found = sample.recipe.build(frame, final.level_weights)
-        coefs, shift, remarks = final.coefs[0], sample.shift, list(found)
+        data, final, frame = self._run.data, self._final, as_frame(new)
+        matrix, index, found = data.recipe.build(frame, final.level_weights)
+        coefs, shift, remarks = final.coefs[0], data.shift, list(found)
         matrix -= shift[1:-1]
         predicted = matrix @ coefs[1:] + coefs[0] + shift[-1]
         if final.effects is not None:
-            absorbed = sample.design.keys["absorb"]
+            absorbed = data.design.keys["absorb"]
             codes = key_codes(frame, absorbed)
             predicted += np.append(final.effects.by_level(coefs), [np.nan, 0])[codes]
             if unseen := int((codes == -1).sum()):
@@ -242,7 +242,7 @@ class Result(Immutable, Displayed):
                     f"{rows} with an unseen level of {absorbed.name} got the average effect."
                 )
         notes.warn(remarks)
-        return pd.Series(self._run.response(predicted), index, name=sample.recipe.response)
+        return pd.Series(self._run.response(predicted), index, name=data.recipe.response)
 
     def stability(self) -> pd.DataFrame:
         """How each coefficient varies over the splits.
@@ -251,7 +251,7 @@ class Result(Immutable, Displayed):
         over splits; ``sign_agreement``, the share of splits with the estimate's sign; and
         ``selection_rate``, the share in which the coefficient is not zero.
         """
-        estimate, params = self._final.params[0], self._run.sample.params(self._run.coefs)
+        estimate, params = self._final.params[0], self._run.data.params(self._run.coefs)
         table = {
             "estimate": estimate,
             "mean": params.mean(axis=0),
@@ -325,10 +325,10 @@ class Result(Immutable, Displayed):
         """
         if not callable(fn):
             raise RegcvError(f"score takes a function fn(y, predicted), not {fn!r}.")
-        if not self._run.sample.in_memory:
+        if not self._run.data.in_memory:
             needs_all_rows("score()")
         options = {}
-        if self._run.sample.weighted:
+        if self._run.data.weighted:
             if "sample_weight" in inspect.signature(fn).parameters:
                 options["sample_weight"] = self._run.weights
             else:

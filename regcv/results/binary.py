@@ -43,8 +43,8 @@ class BinaryResult(Result):
 
     @property
     def _classes(self) -> tuple[Any, Any]:
-        assert self._run.sample.design.classes is not None
-        return self._run.sample.design.classes
+        assert self._run.data.design.classes is not None
+        return self._run.data.design.classes
 
     @property
     def threshold(self) -> float:
@@ -84,7 +84,7 @@ class BinaryResult(Result):
         NaN if no split holds both, as under leave-one-out.
         """
         run = self._run
-        weights = run.sample.block.rows(run.rows).weights
+        weights = run.data.chunk.rows(run.rows).weights
         return measures.auc_within(run.observed, run.observed - run.errors, weights, run.split)
 
     @property

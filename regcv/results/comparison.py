@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from regcv.design.naming import counted, some
+from regcv.formula.naming import counted, some
 from regcv.inference.paired import Pairing, rounding
 from regcv.inference.spread import Units
 from regcv.results.base import Immutable, Result
@@ -151,7 +151,7 @@ class Comparison(Immutable, Displayed):
         """How many rows each variable's missing values removed, from every model."""
         counts: dict[str, int] = {}
         for result in self._results.values():
-            counts |= result._run.sample.design.dropped
+            counts |= result._run.data.design.dropped
         return pd.Series(counts, name="dropped", dtype="int64")
 
 

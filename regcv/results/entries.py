@@ -8,13 +8,13 @@ from functools import cached_property
 import numpy as np
 
 from regcv.arrays import Floats, Mask
-from regcv.engine.outcome import Outcome
-from regcv.engine.run import Run
-from regcv.engine.scoring import baseline_losses
 from regcv.inference.paired import Pairing, Scored, total_loss
 from regcv.inference.retransform import smeared
 from regcv.results.base import Result
 from regcv.results.binary import BinaryResult
+from regcv.validate.run import Run
+from regcv.validate.scores import Scores
+from regcv.validate.scoring import baseline_losses
 
 
 class Entry:
@@ -29,8 +29,8 @@ class Entry:
         return self.run.losses
 
     @property
-    def outcome(self) -> Outcome:
-        return self.run.outcome
+    def scores(self) -> Scores:
+        return self.run.scores
 
     def totals(self, refit: Run) -> Floats:
         """The loss in each split, when the same model is run on other splits."""
@@ -48,11 +48,11 @@ class Entry:
     def error(self) -> float:
         if self.run.splits.kind == "pairs":
             return self.run.mean(lambda _: self.losses)
-        return float(self.outcome.loss[0])
+        return float(self.scores.loss[0])
 
     @property
     def se(self) -> float:
-        return float(self.outcome.se(self.run.sample.n)[0])
+        return float(self.scores.se(self.run.data.n)[0])
 
     def scored(self, pairing: Pairing) -> Scored:
         return pairing.scored(self.run, self.losses, self.totals)
@@ -87,12 +87,12 @@ class Smeared(Entry):
         return self._smeared[0]
 
     @cached_property
-    def outcome(self) -> Outcome:
+    def scores(self) -> Scores:
         return _resummed(self.run, self.losses)
 
     def totals(self, refit: Run) -> Floats:
-        outcome = self.outcome if refit is self.run else _resummed(refit, smeared(refit)[0])
-        return outcome.test_loss[:, 0]
+        scores = self.scores if refit is self.run else _resummed(refit, smeared(refit)[0])
+        return scores.test_loss[:, 0]
 
     @property
     def training(self) -> float:
@@ -107,17 +107,17 @@ class Baseline(Entry):
         return self.judged._baseline_losses
 
     @cached_property
-    def outcome(self) -> Outcome:
+    def scores(self) -> Scores:
         return _resummed(self.run, self.losses)
 
     def totals(self, refit: Run) -> Floats:
-        return refit.outcome.baseline_loss
+        return refit.scores.baseline_loss
 
     @property
     def training(self) -> float:
         """On all rows, from which no training set's differs by much."""
-        y, weights = self.run.sample.design.response, self.run.sample.block.weights
-        losses = baseline_losses(y, np.average(y, weights=weights), self.run.learner.link)
+        y, weights = self.run.data.design.response, self.run.data.chunk.weights
+        losses = baseline_losses(y, np.average(y, weights=weights), self.run.path.family)
         return float(np.average(losses, weights=weights))
 
     @property
@@ -128,9 +128,9 @@ class Baseline(Entry):
         return result._baseline_predictions > 0.5, np.nan if np.isnan(result.auc) else 0.5
 
 
-def _resummed(run: Run, losses: Floats) -> Outcome:
+def _resummed(run: Run, losses: Floats) -> Scores:
     """The run's outcome under other losses."""
-    outcome, weighted = run.outcome, run.sample.block.rows(run.rows).weights * losses
-    starts = np.cumsum(outcome.test_rows) - outcome.test_rows
+    scores, weighted = run.scores, run.data.chunk.rows(run.rows).weights * losses
+    starts = np.cumsum(scores.test_rows) - scores.test_rows
     total, squares = (np.add.reduceat(v, starts)[:, None] for v in (weighted, weighted * losses))
-    return replace(outcome, test_loss=total, test_squares=squares)
+    return replace(scores, test_loss=total, test_squares=squares)

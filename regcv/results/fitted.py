@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 
 from regcv.arrays import Ints
-from regcv.design.bridge import design_info_of
-from regcv.engine.effects import matrices
-from regcv.engine.final import FinalFit
+from regcv.data.absorber import matrices
 from regcv.errors import RegcvError
-from regcv.solvers.learner import Columns
+from regcv.formula.bridge import design_info_of
+from regcv.linalg.columns import Columns
+from regcv.validate.final import FinalFit
 
 
 def unpenalized_fit(final: FinalFit, formula: str, columns: Columns, subset: bool = False) -> Any:
@@ -26,20 +26,20 @@ def unpenalized_fit(final: FinalFit, formula: str, columns: Columns, subset: boo
 
     from regcv.results.absorbed import AbsorbedResults
 
-    sample, root, params = final.sample, final.covariance_root(columns), final.params[0]
+    data, root, params = final.data, final.covariance_root(columns), final.params[0]
     shown = None
     if subset:
         (shown,) = np.nonzero(root.any(axis=1))
         root, params = root[shown], params[shown]
-    weights = sample.design.weights
-    if weights is not None and final.learner.link is None:  # WLS gets the weights as given
+    weights = data.design.weights
+    if weights is not None and final.path.family.least_squares:  # WLS gets the weights as given
         root = root / np.sqrt(weights.mean())
     model, rank, covariance = _model(final, formula, shown), root.shape[1], root @ root.T
     absorbed = 0 if final.effects is None else len(final.effects.weights) - 1
     model.df_model = float(rank - columns.constant)
-    model.df_resid = float(sample.n - rank - absorbed)
+    model.df_resid = float(data.n - rank - absorbed)
     model.rank, model.normalized_cov_params = rank, covariance
-    if final.learner.link is None:
+    if final.path.family.least_squares:
         model.pinv_wexog = root @ (model.wexog @ root).T
         kind = lm.OLSResults if weights is None else lm.RegressionResults
         if final.effects is not None:
@@ -88,11 +88,10 @@ def _under_patsy(results: Any) -> Any:
 
 
 def _model(final: FinalFit, formula: str, shown: Ints | None) -> Any:
-    from statsmodels.genmod import families
     from statsmodels.genmod.generalized_linear_model import GLM
     from statsmodels.regression.linear_model import OLS, WLS
 
-    design, link = final.sample.design, final.learner.link
+    design, link = final.data.design, final.path.family
     x, y = matrices(design, final.effects)
     exog = pd.DataFrame(x, design.index, list(design.recipe.names), copy=False)
     endog = pd.Series(y, design.index, name=design.recipe.response)
@@ -102,11 +101,10 @@ def _model(final: FinalFit, formula: str, shown: Ints | None) -> Any:
     if shown is not None:
         exog = exog.iloc[:, shown]
         options["model_spec"] = design_info_of(design.recipe, shown, final.level_weights)
-    if link is not None:
-        links = {"logit": families.links.Logit, "probit": families.links.Probit}
-        family = families.Binomial(links[link]())
+    if not link.least_squares:
+        family = link.statsmodels_family()
         # A likelihood would take the scale of the weights for a number of observations.
-        model = GLM(endog, exog, family, var_weights=final.sample.block.weights, **options)
+        model = GLM(endog, exog, family, var_weights=final.data.chunk.weights, **options)
     elif design.weights is None:
         model = OLS(endog, exog, **options)
     else:

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from regcv.design.naming import counted, listed
-from regcv.engine.outcome import Outcome, Status
-from regcv.engine.run import Run
-from regcv.engine.tuning import TIE, Search
 from regcv.errors import RegcvWarning
+from regcv.formula.naming import counted, listed
+from regcv.validate.run import Run
+from regcv.validate.scores import Scores, Status
+from regcv.validate.tuning import TIE, Search
 
 
 def warn(messages: Sequence[str]) -> None:
@@ -27,21 +27,21 @@ def warn(messages: Sequence[str]) -> None:
         warnings.warn(message, RegcvWarning, stacklevel=level)
 
 
-def about_splits(outcome: Outcome) -> Iterator[str]:
+def about_splits(scores: Scores) -> Iterator[str]:
     unseen: dict[str, dict[object, int]] = defaultdict(dict)
     aliased = []
-    for (status, name, level), rows in outcome.events.items():
+    for (status, name, level), rows in scores.events.items():
         if status == Status.UNSEEN_LEVEL:
             unseen[name][level] = rows
         else:
             aliased.append(name)
 
     def splits(status: Status) -> tuple[str, int]:
-        affected = (outcome.status & status) > 0
-        rows = int(outcome.test_rows[affected].sum())
-        return f"{affected.sum():,} of {counted(len(outcome), 'training set')}", rows
+        affected = (scores.status & status) > 0
+        rows = int(scores.test_rows[affected].sum())
+        return f"{affected.sum():,} of {counted(len(scores), 'training set')}", rows
 
-    if outcome.test_loss.sum(axis=0).min() < 1e-20 * outcome.baseline_loss.sum():
+    if scores.test_loss.sum(axis=0).min() < 1e-20 * scores.baseline_loss.sum():
         yield (
             "The held-out predictions are exact. Unless the data were made so, the regressors "
             "give the response away, and the error says nothing about new data."
@@ -57,7 +57,7 @@ def about_splits(outcome: Outcome) -> Iterator[str]:
             f"Constant or aliased in {where}, and left out of those fits: {listed(aliased)}. "
             f"Those fits predict {counted(rows, 'validation row')}."
         )
-    if (outcome.status & Status.SEPARATED).any():
+    if (scores.status & Status.SEPARATED).any():
         yield (
             f"Separation in {splits(Status.SEPARATED)[0]}: the classes are perfectly predicted in "
             "some direction, or only one is present, so no maximum-likelihood fit exists. A very "
@@ -68,7 +68,7 @@ def about_splits(outcome: Outcome) -> Iterator[str]:
 def about_search(search: Search, given: bool) -> Iterator[str]:
     """`given` says that the user supplied the penalties."""
     curve = search.curve
-    alphas, loss = curve.alphas, curve.outcome.loss
+    alphas, loss = curve.alphas, curve.scores.loss
     at_end = loss[-1] <= loss[curve.best] * (1 + TIE)
     if len(alphas) == 1:
         return
@@ -92,13 +92,13 @@ def about_search(search: Search, given: bool) -> Iterator[str]:
 
 def about_time(run: Run) -> Iterator[str]:
     """Folds that ignore time flatter a model whose errors carry over from period to period."""
-    if not run.sample.in_memory:
+    if not run.data.in_memory:
         return
-    index, splits = run.sample.design.index, run.splits
+    index, splits = run.data.design.index, run.splits
     levels = index.levels if isinstance(index, pd.MultiIndex) else [index]
     timed = [isinstance(level, pd.DatetimeIndex | pd.PeriodIndex) for level in levels]
-    shuffled = splits.random or len(splits) >= run.sample.n
-    if not any(timed) or not shuffled or splits.grouped or run.learner.link:
+    shuffled = splits.random or len(splits) >= run.data.n
+    if not any(timed) or not shuffled or splits.grouped or run.path.family.has_classes:
         return
     # Sorted by unit and then by time, with rows that share both averaged.
     order = sorted(range(len(levels)), key=timed.__getitem__)

@@ -9,18 +9,18 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 import pandas as pd
 
-from regcv.engine.final import FinalFit
-from regcv.engine.job import Job
-from regcv.engine.loop import on_all_rows
-from regcv.engine.outcome import Outcome
-from regcv.engine.run import Run
-from regcv.engine.tuning import Search
 from regcv.results import notes
 from regcv.results.base import Result
 from regcv.results.binary import BinaryResult
 from regcv.results.regression import RegressionResult
 from regcv.solvers.penalized import PenalizedLeastSquares
 from regcv.splits import Splits
+from regcv.validate.driver import on_all_rows
+from regcv.validate.final import FinalFit
+from regcv.validate.job import Job
+from regcv.validate.run import Run
+from regcv.validate.scores import Scores
+from regcv.validate.tuning import Search
 
 Plain = TypeVar("Plain", bound=Result)
 
@@ -37,8 +37,8 @@ class Penalized(Result, Generic[Plain]):
         vars(self).update(_search=search, _outer=outer)
 
     @property
-    def _scores(self) -> Outcome:
-        return self._search.curve.outcome
+    def _scores(self) -> Scores:
+        return self._search.curve.scores
 
     @property
     def _column(self) -> int:
@@ -80,9 +80,9 @@ class Penalized(Result, Generic[Plain]):
 
     @cached_property
     def _whole_path(self) -> FinalFit:
-        curve, sample = self._search.curve, self._run.sample
-        learner = self._job.method.penalized(sample, curve.penalty, curve.alphas)
-        return FinalFit(sample, self._final.cells, learner)
+        curve, data = self._search.curve, self._run.data
+        path = self._job.method.penalized(data, curve.penalty, curve.alphas)
+        return FinalFit(data, self._final.cells, path)
 
     @property
     def _alphas(self) -> pd.Index[float]:
@@ -90,17 +90,17 @@ class Penalized(Result, Generic[Plain]):
 
     @cached_property
     def _df(self) -> np.ndarray[Any, Any]:
-        curve, sample = self._search.curve, self._run.sample
-        learner = self._job.method.fast_path(sample, curve.penalty, curve.alphas)
-        if isinstance(learner, PenalizedLeastSquares) and not curve.penalty.l1_ratio:
-            return on_all_rows(sample, self._final.cells, learner, learner.ridge_df)[0]
+        curve, data = self._search.curve, self._run.data
+        path = self._job.method.fast_path(data, curve.penalty, curve.alphas)
+        if isinstance(path, PenalizedLeastSquares) and not curve.penalty.l1_ratio:
+            return on_all_rows(data, self._final.cells, path, path.ridge_df)[0]
         return np.count_nonzero(self._whole_path.coefs[:, 1:], axis=1)
 
     @property
     def _parameters(self) -> float:
-        sample = self._run.sample
-        absorbed = sample.design.keys.get("absorb")
-        constants = sample.columns().constant if absorbed is None else len(absorbed.labels)
+        data = self._run.data
+        absorbed = data.design.keys.get("absorb")
+        constants = data.columns().constant if absorbed is None else len(absorbed.labels)
         return self._df[self._column].item() + constants
 
     @property
@@ -109,8 +109,8 @@ class Penalized(Result, Generic[Plain]):
 
         ``df`` counts the non-zero slopes. For ridge regression it is their effective number.
         """
-        outcome = self._scores
-        table = {self._loss_name: outcome.loss, "se": outcome.se(self.nobs), "df": self._df}
+        scores = self._scores
+        table = {self._loss_name: scores.loss, "se": scores.se(self.nobs), "df": self._df}
         return pd.DataFrame(table, self._alphas)
 
     @property
@@ -159,10 +159,10 @@ class Penalized(Result, Generic[Plain]):
     def _nested(self, outer: Any) -> Plain:
         job, run = self._job, self._run
         if outer is None and self._outer is not None:
-            sample, splits = run.sample, self._outer
+            data, splits = run.data, self._outer
         else:
-            sample, splits = job.outer_splits(run.sample, run.splits, outer)
-        return self._plain(job, Run(sample, splits, run.learner, job.nested(sample, splits)))
+            data, splits = job.outer_splits(run.data, run.splits, outer)
+        return self._plain(job, Run(data, splits, run.path, job.nested(data, splits)))
 
 
 class PenalizedResult(Penalized[RegressionResult], RegressionResult):

@@ -37,7 +37,7 @@ class RegressionResult(Result):
     @cached_property
     def median_ae(self) -> float:
         """The median of all held-out absolute errors."""
-        total = self._run.total
+        total = self._run.reduce
         return weighted_median(lambda part: total(lambda run: part(abs(run.errors), run.weights)))
 
     @property
@@ -61,12 +61,12 @@ class RegressionResult(Result):
 
         NaN where a training set is not all the other rows, as under ``Rolling``.
         """
-        outcome = self._run.outcome
-        assert outcome.train_loss is not None
+        scores = self._run.scores
+        assert scores.train_loss is not None
         if not self._run.splits.complementary:
             return float("nan")
-        on_all_rows = (outcome.train_loss + outcome.test_loss)[:, 0] / self.nobs
-        fewer_rows = float(np.average(on_all_rows, weights=outcome.test_weight))
+        on_all_rows = (scores.train_loss + scores.test_loss)[:, 0] / self.nobs
+        fewer_rows = float(np.average(on_all_rows, weights=scores.test_weight))
         return self.mse + self._final.loss - fewer_rows
 
     def overfit_test(self, level: float = 0.05, tolerance: float = 0.1) -> OverfitTest:

@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 
 from regcv.arrays import Floats, Invariance, Mask
+from regcv.families.family import Family
+from regcv.families.gaussian import GAUSSIAN
+from regcv.linalg.columns import Columns
 from regcv.linalg.moments import Moments
 from regcv.linalg.rows import Rows
 from regcv.linalg.span import Span, span_of
-from regcv.solvers.learner import Columns, Fit, Form
+from regcv.solvers.path import Fit, Form
 
 
 def on_all_columns(columns: Columns, span: Span, values: Floats) -> tuple[Floats, Mask]:
@@ -40,7 +43,7 @@ def settle_aliased(columns: Columns, span: Span, coefs: Floats) -> Mask:
 @dataclass(frozen=True, eq=False)
 class LeastSquares:
     columns: Columns
-    link: None = None
+    family: Family = GAUSSIAN
     invariance: Invariance = "span"
 
     def form(self, n: int, q: int) -> Form:

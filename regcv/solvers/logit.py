@@ -13,14 +13,15 @@ import numpy as np
 
 from regcv.arrays import Floats, Ints, Invariance, Mask
 from regcv.errors import RegcvError
-from regcv.linalg.moments import Moments, merge, precisely, triangle
+from regcv.families.family import Family
+from regcv.linalg.columns import Columns
+from regcv.linalg.moments import Moments, merge, triangle, with_qr_fallback
 from regcv.linalg.passes import Passes
 from regcv.linalg.rows import Rows, as_slice
 from regcv.linalg.span import Span, span_of
 from regcv.runtime import checkpoint
-from regcv.solvers.learner import Columns, Fit, Form
 from regcv.solvers.least_squares import on_all_columns
-from regcv.solvers.links import LINKS
+from regcv.solvers.path import Fit, Form
 
 PRIOR_SD = 10.0
 MAX_STEPS = 200
@@ -35,8 +36,8 @@ def prior_weight(n: int) -> float:
 class _Likelihood:
     """Of the `used` columns alone: the others, of which there may be thousands, are never read."""
 
-    def __init__(self, rows: Rows, used: Ints, link: str) -> None:
-        self.link, self.weights, self.shift = LINKS[link], rows.weights, rows.shift[used]
+    def __init__(self, rows: Rows, used: Ints, family: Family) -> None:
+        self.family, self.weights, self.shift = family, rows.weights, rows.shift[used]
         self.y, self.passes = rows.response(), Passes(rows.only(used))
 
     def after(self, step: Floats, eta: Floats, penalty: float) -> tuple[Floats, Floats, Floats]:
@@ -46,14 +47,14 @@ class _Likelihood:
         def gradient(part: slice, z: Floats) -> Floats:
             change[part] = step @ z
             index = eta[part] + change[part]
-            first, second[part] = self.link.derivatives(index, self.y[part])
+            first, second[part] = self.family.derivatives(index, self.y[part])
             return z @ ((first + penalty * index) * self.weights[part])
 
         return change, self.passes.total(gradient), second
 
     def total(self, eta: Floats, penalty: float) -> float:
         def term(part: slice) -> float:
-            loss = self.link.loss(eta[part], self.y[part]) + penalty / 2 * eta[part] ** 2
+            loss = self.family.loss(eta[part], self.y[part]) + penalty / 2 * eta[part] ** 2
             return float(self.weights[part] @ loss)
 
         return sum(map(term, self.passes.parts))
@@ -71,7 +72,7 @@ class _Likelihood:
             moments = Moments(products[None], rooted, tally, self.shift[columns])
             return span_of(moments, np.arange(len(columns)))
 
-        return precisely(span)
+        return with_qr_fallback(span)
 
 
 def _separates(margins: Floats) -> bool:
@@ -80,9 +81,9 @@ def _separates(margins: Floats) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class Logit:
+class MaximumLikelihood:
     columns: Columns
-    link: str
+    family: Family
     start: Floats | None = None  # affects the number of steps, never the answer
     invariance: Invariance = "span"
 
@@ -91,7 +92,7 @@ class Logit:
 
     def fit(self, training: Rows) -> Fit:
         used, every = self.columns.used, np.arange(len(self.columns.used))
-        likelihood = _Likelihood(training, used, self.link)
+        likelihood = _Likelihood(training, used, self.family)
         start = self._start(training, likelihood)[used]
         eta, gradient, second = likelihood.after(start, np.zeros(len(training)), 0)
         # A floor under the weights keeps a well-predicted level from passing for an empty one.
@@ -108,7 +109,7 @@ class Logit:
                 loss = likelihood.total(found[1], 0)
                 return Fit(coefs.mT, span.kept.sum(axis=1), left_out, penalty > 0, loss)
         raise RegcvError(
-            f"The {self.link} fit did not converge in {MAX_STEPS} steps. "
+            f"The {self.family.name} fit did not converge in {MAX_STEPS} steps. "
             'Remove nearly collinear terms, or use penalty="ridge".'
         )
 
@@ -122,8 +123,8 @@ class Logit:
                 return few.coefs[0, 0]
         start = np.zeros(len(training.shift) - 1)
         yes, no = likelihood.y @ likelihood.weights, (1 - likelihood.y) @ likelihood.weights
-        if self.link == "logit" and yes and no:
-            start[0] = np.log(yes / no)
+        if yes and no:
+            start[0] = self.family.link(yes / (yes + no))
         return start
 
     def _newton(
@@ -174,10 +175,9 @@ class Logit:
     def covariance_root(self, training: Rows, coefs: Floats) -> Floats:
         """(q + 1, rank) W, where W Wᵀ inverts the expected information at `coefs`."""
         used = self.columns.used
-        likelihood = _Likelihood(training, used, self.link)
-        eta, link = likelihood.after(coefs[used], np.zeros(len(training)), 0)[0], likelihood.link
-        one, zero = (link.derivatives(eta, np.full(len(eta), y))[1] for y in (1.0, 0.0))
-        second = zero + link.probability(eta) * (one - zero)
+        likelihood = _Likelihood(training, used, self.family)
+        eta = likelihood.after(coefs[used], np.zeros(len(training)), 0)[0]
+        second = self.family.information(eta)
         span = likelihood.curvature(second, np.arange(len(used)))
         return self._on_all_columns(training, span, span.whitener)[0][0][:, span.kept[0]]
 

@@ -12,12 +12,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from regcv.arrays import Floats, Invariance, Mask
+from regcv.families.family import Family
+from regcv.families.gaussian import GAUSSIAN
+from regcv.linalg.columns import Columns
 from regcv.linalg.moments import MAGNIFICATION, ImpreciseError, Moments
-from regcv.linalg.rows import CHUNK, Rows, as_slice
+from regcv.linalg.rows import BATCH_SIZE, Rows, as_slice
 from regcv.linalg.span import NOISE, span_of
 from regcv.runtime import checkpoint
-from regcv.solvers.learner import Columns, Fit, Form
 from regcv.solvers.least_squares import LeastSquares, settle_aliased
+from regcv.solvers.path import Fit, Form
 from regcv.solvers.penalty import Grid, Penalty, adapted
 
 
@@ -108,7 +111,7 @@ class _Partialled:
                 raise ImpreciseError
         else:
             rest, left = rest if self.overwrites else rest.copy(), np.empty(len(rest))
-            step = 1 + CHUNK // (4 * rest.shape[1])
+            step = 1 + BATCH_SIZE // (4 * rest.shape[1])
             for part in (slice(j, j + step) for j in range(0, len(rest), step)):
                 rest[part] -= np.dot(along.T[part], self.span.rooted_basis[s])
                 left[part] = np.vecdot(rest[part], rest[part])
@@ -146,7 +149,7 @@ class PenalizedLeastSquares:
     columns: Columns
     penalty: Penalty
     alphas: Floats  # descending; only the last may be 0
-    link: None = None
+    family: Family = GAUSSIAN
 
     @property
     def invariance(self) -> Invariance:

@@ -10,11 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from regcv.arrays import Floats, Ints, Invariance, Mask
+from regcv.families.family import Family
+from regcv.linalg.columns import Columns
 from regcv.linalg.rows import Rows, as_slice, runs_of
 from regcv.linalg.span import NOISE
-from regcv.solvers.learner import Columns, Fit, Form
-from regcv.solvers.links import LINKS
-from regcv.solvers.logit import Logit, prior_weight
+from regcv.solvers.logit import MaximumLikelihood, prior_weight
+from regcv.solvers.path import Fit, Form
 from regcv.solvers.penalty import Grid, Penalty, adapted
 
 
@@ -32,11 +33,11 @@ class _Standardized:
 
 
 @dataclass(frozen=True, eq=False)
-class PenalizedLogit:
+class PenalizedLikelihood:
     columns: Columns
     penalty: Penalty
     alphas: Floats  # descending; only the last may be 0
-    link: str
+    family: Family
 
     @property
     def invariance(self) -> Invariance:
@@ -46,7 +47,7 @@ class PenalizedLogit:
         return "rows"
 
     def _plain(self, used: Ints, training: Rows) -> Fit:
-        return Logit(self.columns.only(used), self.link).fit(training)
+        return MaximumLikelihood(self.columns.only(used), self.family).fit(training)
 
     def _standardized(self, training: Rows) -> _Standardized:
         used, shares = self.columns.used, training.weights / training.weights.sum()
@@ -95,13 +96,13 @@ class PenalizedLogit:
             share = prior_weight(len(y))
             shares = np.append(shares * (1 - share), shares * share)
             z, y = np.hstack([z, z]), np.append(y, 1 - y)
-        return logit_path(z.T, y, shares, weights, alphas, l1_ratio, self.link)
+        return logit_path(z.T, y, shares, weights, alphas, l1_ratio, self.family)
 
     def grid(self, training: Rows, size: int) -> Grid:
         data = self._standardized(training)
         free = self.penalty.divide(self.columns)[0]
         eta = data.null.coefs[0, 0, free] @ training.only(free).dense()
-        first, second = LINKS[self.link].derivatives(eta, data.y)
+        first, second = self.family.derivatives(eta, data.y)
         slopes = data.z @ (data.shares * first)
         curvatures = np.einsum("ji,ji,i->j", data.z, data.z, data.shares * second)
         penalized = data.weights > 0

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from regcv.arrays import Floats, Ints, Invariance
-from regcv.solvers.learner import Columns
+from regcv.linalg.columns import Columns
 
 
 @dataclass(frozen=True, eq=False)

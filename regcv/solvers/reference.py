@@ -18,11 +18,13 @@ import numpy as np
 
 from regcv.arrays import Floats, Ints, Invariance, Mask
 from regcv.errors import RegcvError
+from regcv.families.family import Family
+from regcv.linalg.columns import Columns
 from regcv.linalg.rows import Rows
 from regcv.linalg.span import NOISE
 from regcv.runtime import checkpoint
-from regcv.solvers.learner import Columns, Fit, Form
 from regcv.solvers.logit import prior_weight
+from regcv.solvers.path import Fit, Form
 from regcv.solvers.penalty import Penalty, adapted
 
 MAX_RESTARTS = 200
@@ -31,8 +33,8 @@ MAX_RESTARTS = 200
 class _Training:
     """Standardised columns x, with weights of mean 1, and statsmodels' models of them."""
 
-    def __init__(self, rows: Rows, constant: bool, link: str | None) -> None:
-        z, self.link = rows.dense().T, link
+    def __init__(self, rows: Rows, constant: bool, family: Family) -> None:
+        z, self.family, self.link = rows.dense().T, family, not family.least_squares
         self.w = rows.weights / rows.weights.mean()
         self.y, raw = z[:, -1], z[:, :-1]
         mean = np.average(raw, axis=0, weights=self.w)
@@ -56,11 +58,9 @@ class _Training:
         return WLS(target, self.x[:, columns], self.w, hasconst=False)
 
     def model(self, columns: Ints) -> Any:
-        from statsmodels.genmod import families
         from statsmodels.genmod.generalized_linear_model import GLM
 
-        links = {"logit": families.links.Logit, "probit": families.links.Probit}
-        family = families.Binomial(links[self.link]()) if self.link else families.Gaussian()
+        family = self.family.statsmodels_family()
         return GLM(self.y, self.x[:, columns], family, var_weights=self.w, hasconst=False)
 
     def independent(self, columns: Ints) -> tuple[Ints, Ints, Floats]:
@@ -119,7 +119,9 @@ class _Training:
         model = self.model(columns)
         fit = model.fit(tol=1e-12, tol_criterion="params")
         if not np.abs(model.score(fit.params, scale=1.0)).max() < 1e-7 * len(self.y):
-            raise RegcvError(f'statsmodels\' {self.link} fit did not converge. Use engine="fast".')
+            raise RegcvError(
+                f'statsmodels\' {self.family.name} fit did not converge. Use engine="fast".'
+            )
         return np.asarray(fit.params)
 
     def stationary(self, columns: Ints, coefs: Floats, linear: Floats, square: Floats) -> Floats:
@@ -193,7 +195,7 @@ class _Training:
 @dataclass(frozen=True, eq=False)
 class Reference:
     columns: Columns
-    link: str | None
+    family: Family
     penalty: Penalty | None = None
     alphas: Floats | None = None
 
@@ -207,7 +209,7 @@ class Reference:
     def fit(self, training: Rows) -> Fit:
         from statsmodels.tools.sm_exceptions import ModelWarning
 
-        data = _Training(training, self.columns.constant, self.link)
+        data = _Training(training, self.columns.constant, self.family)
         free = self.penalty.divide(self.columns)[0] if self.penalty else self.columns.used
         quietly = warnings.catch_warnings(action="ignore", category=ModelWarning)
         with quietly, np.errstate(over="ignore"):  # statsmodels' logit, far in the tail
@@ -216,7 +218,7 @@ class Reference:
             path = coefs[None]
             if self.penalty is not None and self.alphas is not None:
                 path = np.repeat(path, len(self.alphas), axis=0)
-                if not self.link or np.ptp(data.y):
+                if self.family.least_squares or np.ptp(data.y):
                     self._fill(path, data, left_out, separated, self.penalty, self.alphas)
         return Fit(path[None], np.array([len(free) - len(aliased)]), left_out[None], separated)
 

@@ -8,18 +8,18 @@ from typing import Any
 from regcv.errors import RegcvError
 from regcv.splits.exhaustive import LeavePairOut, LeavePOut
 from regcv.splits.folds import Holdout, KFold
-from regcv.splits.given import FoldLabels, Pairs
+from regcv.splits.given import FoldLabels, GivenSplits
 from regcv.splits.rolling import Rolling
 from regcv.splits.rounds import Round, Splits
-from regcv.splits.scheme import Census, Scheme
+from regcv.splits.scheme import Observations, Scheme
 
 __all__ = [
-    "Census",
     "FoldLabels",
     "Holdout",
     "KFold",
     "LeavePOut",
     "LeavePairOut",
+    "Observations",
     "Rolling",
     "Round",
     "Scheme",
@@ -39,12 +39,12 @@ def as_scheme(cv: Any) -> Scheme:
     if isinstance(cv, str):
         return LeavePOut(1) if cv == "loo" else FoldLabels(cv)
     if hasattr(cv, "get_n_splits"):
-        return Pairs(cv)
+        return GivenSplits(cv)
     if isinstance(cv, Iterable):
         values: Any = list(cv) if isinstance(cv, Iterator) else copy(cv)
         listed = isinstance(values, list | tuple)
         is_pairs = listed and (not values or isinstance(values[0], list | tuple))
-        return Pairs(values) if is_pairs else FoldLabels(values)
+        return GivenSplits(values) if is_pairs else FoldLabels(values)
     raise RegcvError(
         f'cv={cv!r} is not a scheme. Give a whole number of folds, "loo", fold labels, '
         "(train, test) pairs, or a scheme such as Holdout(0.2)."

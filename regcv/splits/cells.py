@@ -17,7 +17,7 @@ DECK = 2**16  # rows shuffled together
 
 
 @dataclass(frozen=True)
-class Stretch:
+class RowRange:
     """Consecutive rows of the data, after dropping, with their codes for groups, time and so on."""
 
     start: int
@@ -39,7 +39,7 @@ class Cells(Protocol):
     @property
     def count(self) -> int: ...
 
-    def __call__(self, rows: Stretch) -> Ints: ...
+    def __call__(self, rows: RowRange) -> Ints: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ class Listed:
     labels: Ints
     count: int
 
-    def __call__(self, rows: Stretch) -> Ints:
+    def __call__(self, rows: RowRange) -> Ints:
         return self.labels[rows.start : rows.stop]
 
 
@@ -61,7 +61,7 @@ class Keyed:
     table: Ints
     count: int
 
-    def __call__(self, rows: Stretch) -> Ints:
+    def __call__(self, rows: RowRange) -> Ints:
         return self.table[rows.keys[self.role]]
 
 
@@ -72,7 +72,7 @@ class Consecutive:
     n: int
     count: int
 
-    def __call__(self, rows: Stretch) -> Ints:
+    def __call__(self, rows: RowRange) -> Ints:
         rows.require_order()
         size, extra = divmod(self.n, self.count)
         position = np.arange(rows.start, rows.stop)
@@ -80,7 +80,7 @@ class Consecutive:
 
 
 @dataclass(frozen=True)
-class Dealt:
+class Shuffled:
     """Random cells: `count` equal ones, or `held` rows in cell 1 and the rest in cell 0."""
 
     n: int
@@ -95,7 +95,7 @@ class Dealt:
             return position % self.count
         return (position + 1) * self.held // self.n - position * self.held // self.n
 
-    def __call__(self, rows: Stretch) -> Ints:
+    def __call__(self, rows: RowRange) -> Ints:
         rows.require_order()
         first = rows.start - rows.start % DECK
         decks = [np.empty(0, np.intp)] + [
@@ -120,7 +120,7 @@ class Merged:
     cells: Cells
     count: int
 
-    def __call__(self, rows: Stretch) -> Ints:
+    def __call__(self, rows: RowRange) -> Ints:
         return self.cells(rows) % self.count
 
 
@@ -135,7 +135,7 @@ class Crossed:
     def count(self) -> int:
         return self.outer.count * self.inner.count
 
-    def __call__(self, rows: Stretch) -> Ints:
+    def __call__(self, rows: RowRange) -> Ints:
         return self.outer(rows).astype(np.intp) * self.inner.count + self.inner(rows)
 
 
@@ -152,7 +152,7 @@ class Restricted:
     def count(self) -> int:
         return self.inner.count
 
-    def __call__(self, rows: Stretch) -> Ints:
+    def __call__(self, rows: RowRange) -> Ints:
         inside = covered(self.start, self.length, self.outer.count)[self.outer(rows)]
         return np.where(inside, self.inner(rows).astype(np.intp), self.count)
 

@@ -11,7 +11,7 @@ import numpy as np
 from regcv.arrays import Ints
 from regcv.errors import RegcvError
 from regcv.splits.rounds import Round, Splits
-from regcv.splits.scheme import Census, Scheme, whole_number
+from regcv.splits.scheme import Observations, Scheme, whole_number
 
 MAX_SUBSETS = 5_000_000
 MAX_HELD_ROWS = 50_000_000  # in all subsets together
@@ -57,17 +57,19 @@ class LeavePOut(Scheme):
         if self.samples is not None:
             whole_number("samples", self.samples, 1)
 
-    def draw(self, census: Census, rng: np.random.Generator) -> Splits:
-        p, groups, units = int(self.p), census.groups, census.units()
-        census.require(p + 1, f"Leaving {p} out", "Leave fewer out, or pass more data.")
+    def draw(self, observations: Observations, rng: np.random.Generator) -> Splits:
+        p, groups, units = int(self.p), observations.groups, observations.units()
+        observations.require(p + 1, f"Leaving {p} out", "Leave fewer out, or pass more data.")
         if not groups:
-            census.in_memory("Leaving single rows out")
+            observations.in_memory("Leaving single rows out")
         n = units.count
         text = f"leave-{'one' if p == 1 else p}-out"
         if p == 1 and self.samples is None:
             label, names = (groups.name, groups.labels) if groups else ("split", None)
             rounds = (Round.each_cell(units),)
-            return Splits(rounds, "folds", census.describe(text), False, bool(groups), label, names)
+            return Splits(
+                rounds, "folds", observations.describe(text), False, bool(groups), label, names
+            )
         # The exact count of a vast number of subsets is slow to compute, and beside the point.
         digits = (math.lgamma(n + 1) - math.lgamma(p + 1) - math.lgamma(n - p + 1)) / math.log(10)
         total = math.comb(n, p) if digits < 1000 else 10 ** int(digits)
@@ -82,7 +84,7 @@ class LeavePOut(Scheme):
         else:
             held = _random_subsets(n, p, count, rng)
         rounds = (Round(units, held),)
-        return Splits(rounds, "subsets", census.describe(text), count < total, bool(groups))
+        return Splits(rounds, "subsets", observations.describe(text), count < total, bool(groups))
 
 
 def _all_subsets(n: int, p: int) -> Ints:
@@ -121,16 +123,19 @@ class LeavePairOut(Scheme):
         if self.samples is not None:
             whole_number("samples", self.samples, 1)
 
-    def draw(self, census: Census, rng: np.random.Generator) -> Splits:
-        if census.classes is None:
+    def draw(self, observations: Observations, rng: np.random.Generator) -> Splits:
+        if observations.classes is None:
             raise RegcvError("LeavePairOut needs a binary response. Use cv_logit or LeavePOut(2).")
-        if census.groups:
+        if observations.groups:
             raise RegcvError("LeavePairOut would split groups. Use k-fold, or drop groups=.")
-        positive, negative = np.flatnonzero(census.classes), np.flatnonzero(census.classes == 0)
+        positive, negative = (
+            np.flatnonzero(observations.classes),
+            np.flatnonzero(observations.classes == 0),
+        )
         total = len(positive) * len(negative)
         name = f"LeavePairOut on {len(positive):,} positive and {len(negative):,} negative rows"
         count = _limit_subsets(name, total, MAX_PAIRS, self.samples)
         i, j = np.divmod(np.sort(rng.choice(total, count, replace=False)), len(negative))
         held = np.sort(np.column_stack([positive[i], negative[j]]), axis=1)
         text = "leave-pair-out" + (f" on {count:,} random pairs" if count < total else "")
-        return Splits((Round(census.units(), held),), "pairs", text, count < total)
+        return Splits((Round(observations.units(), held),), "pairs", text, count < total)

@@ -13,7 +13,7 @@ from regcv.arrays import Ints
 from regcv.errors import RegcvError
 from regcv.splits.cells import Cells, Consecutive, Keyed
 from regcv.splits.rounds import Round, Splits
-from regcv.splits.scheme import Census, Scheme, whole_number
+from regcv.splits.scheme import Observations, Scheme, whole_number
 
 MAX_REPEATS = 10_000
 
@@ -65,25 +65,25 @@ class KFold(Scheme):
     def keys(self) -> dict[str, Any]:
         return {} if self.stratify is None else {"stratify": self.stratify}
 
-    def draw(self, census: Census, rng: np.random.Generator) -> Splits:
-        census.require(self.k, f"cv={self.k}", 'Use cv={have} or fewer, or cv="loo".')
+    def draw(self, observations: Observations, rng: np.random.Generator) -> Splits:
+        observations.require(self.k, f"cv={self.k}", 'Use cv={have} or fewer, or cv="loo".')
         text = f"{self.k}-fold"
-        if census.groups:
+        if observations.groups:
             if self.stratify is not None:
                 raise RegcvError(
                     "Folds of whole groups cannot also be stratified. Drop stratify= or groups=."
                 )
-            sizes = census.group_sizes
+            sizes = observations.group_sizes
             cells: list[Cells] = [self._balance(sizes, rng) for _ in range(self.repeats)]
         elif self.shuffle:
-            cells = [census.dealt(rng, self.k) for _ in range(self.repeats)]
-            if self.stratify is not None or census.classes is not None:
+            cells = [observations.dealt(rng, self.k) for _ in range(self.repeats)]
+            if self.stratify is not None or observations.classes is not None:
                 text = f"stratified {text}"
         else:
-            cells, text = [Consecutive(census.n, self.k)], f"{text}, not shuffled"
-        text = _repeated(census.describe(text), self.repeats)
+            cells, text = [Consecutive(observations.n, self.k)], f"{text}, not shuffled"
+        text = _repeated(observations.describe(text), self.repeats)
         rounds = tuple(map(Round.each_cell, cells))
-        return Splits(rounds, "folds", text, self.shuffle, bool(census.groups))
+        return Splits(rounds, "folds", text, self.shuffle, bool(observations.groups))
 
     def _balance(self, sizes: Ints, rng: np.random.Generator) -> Keyed:
         """Each group joins the smallest fold so far, large groups (give or take) first."""
@@ -135,30 +135,33 @@ class Holdout(Scheme):
     def keys(self) -> dict[str, Any]:
         return {"holdout": self.test} if isinstance(self.test, str) else {}
 
-    def draw(self, census: Census, rng: np.random.Generator) -> Splits:
-        census.require(2, "A holdout", "Pass more data.")
+    def draw(self, observations: Observations, rng: np.random.Generator) -> Splits:
+        observations.require(2, "A holdout", "Pass more data.")
         if isinstance(self.test, str):
-            key = census.keys["holdout"]
+            key = observations.keys["holdout"]
             if len(key.labels) < 2:
                 raise RegcvError(
-                    f"The holdout column {self.test!r} is {key.labels[0]} on all {census.n:,} "
-                    "usable rows. Set it True on the test rows and False on the training rows."
+                    f"The holdout column {self.test!r} is {key.labels[0]} on all "
+                    f"{observations.n:,} usable rows. Set it True on the test rows and False on "
+                    "the training rows."
                 )
-            census.keep_groups_whole(key.values, repr(self), "Mark whole groups, or drop groups=.")
-            cells: list[Cells] = [census.by("holdout")]
+            observations.keep_groups_whole(
+                key.values, repr(self), "Mark whole groups, or drop groups=."
+            )
+            cells: list[Cells] = [observations.by("holdout")]
             text = f"holdout marked by {self.test}"
         else:
-            held = min(max(round(self.test * census.n), 1), census.n - 1)
-            cells = [self._sample(census, held, rng) for _ in range(self.repeats)]
-            text = _repeated(census.describe(f"{100 * self.test:.3g}% holdout"), self.repeats)
+            held = min(max(round(self.test * observations.n), 1), observations.n - 1)
+            cells = [self._sample(observations, held, rng) for _ in range(self.repeats)]
+            text = _repeated(observations.describe(f"{100 * self.test:.3g}% holdout"), self.repeats)
         rounds = tuple(Round(c, np.array([[1]])) for c in cells)
-        return Splits(rounds, "holdout", text, not self.keys(), bool(census.groups))
+        return Splits(rounds, "holdout", text, not self.keys(), bool(observations.groups))
 
     @staticmethod
-    def _sample(census: Census, held: int, rng: np.random.Generator) -> Cells:
-        if not census.groups:
-            return census.dealt(rng, 2, held)
-        sizes = census.group_sizes
+    def _sample(observations: Observations, held: int, rng: np.random.Generator) -> Cells:
+        if not observations.groups:
+            return observations.dealt(rng, 2, held)
+        sizes = observations.group_sizes
         order = rng.permutation(len(sizes))
         last = np.abs(np.cumsum(sizes[order])[:-1] - held).argmin()
         table = np.zeros(len(sizes), np.intp)

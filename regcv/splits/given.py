@@ -10,7 +10,7 @@ from regcv.arrays import Ints
 from regcv.errors import RegcvError
 from regcv.splits.cells import Listed
 from regcv.splits.rounds import Kind, Round, Splits
-from regcv.splits.scheme import Census, Scheme
+from regcv.splits.scheme import Observations, Scheme
 
 TRAINING, VALIDATION, UNUSED = range(3)
 
@@ -22,34 +22,34 @@ class FoldLabels(Scheme):
     def keys(self) -> dict[str, Any]:
         return {"folds": self.labels}
 
-    def draw(self, census: Census, rng: np.random.Generator) -> Splits:
-        folds = census.keys["folds"]
+    def draw(self, observations: Observations, rng: np.random.Generator) -> Splits:
+        folds = observations.keys["folds"]
         if len(folds.labels) < 2:
             raise RegcvError(
                 f"Every usable row has the fold label '{folds.labels[0]}', so nothing is left to "
                 "train on. Give at least two different labels."
             )
-        census.keep_groups_whole(
+        observations.keep_groups_whole(
             folds.values, "the fold labels", "Give each group one label, or pass a number as cv."
         )
         source = f"from {self.labels}" if isinstance(self.labels, str) else "as given"
         return Splits(
-            (Round.each_cell(census.by("folds")),),
+            (Round.each_cell(observations.by("folds")),),
             "folds",
             f"{len(folds.labels):,} folds {source}",
-            grouped=bool(census.groups),
+            grouped=bool(observations.groups),
             label="fold",
             names=folds.labels,
         )
 
 
 @dataclass(frozen=True, eq=False)
-class Pairs(Scheme):
+class GivenSplits(Scheme):
     source: Any  # (train, test) positions in the data as passed, or a splitter that makes them
 
-    def draw(self, census: Census, rng: np.random.Generator) -> Splits:
-        census.in_memory("A splitter or a list of positions")
-        rounds = tuple(_rounds(self._roles(census)))
+    def draw(self, observations: Observations, rng: np.random.Generator) -> Splits:
+        observations.in_memory("A splitter or a list of positions")
+        rounds = tuple(_rounds(self._roles(observations)))
         if not rounds:
             raise RegcvError("cv holds no splits. Give at least one (train, test) pair.")
         kind: Kind = "custom"
@@ -57,41 +57,41 @@ class Pairs(Scheme):
             kind = "folds" if all(len(r) == r.cells.count for r in rounds) else "holdout"
         source = f"from {type(self.source).__name__}" if self.is_splitter else "as given"
         text = f"{sum(map(len, rounds)):,} splits {source}"
-        return Splits(rounds, kind, text, grouped=bool(census.groups))
+        return Splits(rounds, kind, text, grouped=bool(observations.groups))
 
     @property
     def is_splitter(self) -> bool:
         return hasattr(self.source, "split")
 
-    def _pairs(self, census: Census) -> Iterator[Any]:
+    def _pairs(self, observations: Observations) -> Iterator[Any]:
         if not self.is_splitter:
             yield from self.source
             return
 
         def as_passed(values: Ints) -> Ints:
             """Dropped rows borrow a usable row's value, and so add no class or group."""
-            full = np.resize(values, census.passed)
-            full[census.positions] = values
+            full = np.resize(values, observations.passed)
+            full[observations.positions] = values
             return full
 
-        y = None if census.classes is None else as_passed(census.classes)
-        groups = as_passed(census.groups.values) if census.groups else None
+        y = None if observations.classes is None else as_passed(observations.classes)
+        groups = as_passed(observations.groups.values) if observations.groups else None
         try:
-            yield from self.source.split(np.empty((census.passed, 1)), y, groups)
+            yield from self.source.split(np.empty((observations.passed, 1)), y, groups)
         except (ValueError, TypeError) as error:
             raise RegcvError(
                 f"The splitter {type(self.source).__name__} failed: {error} It is given groups= "
                 "and, in cv_logit, the response. For anything else pass list(splitter.split(...))."
             ) from error
 
-    def _roles(self, census: Census) -> Iterator[Ints]:
+    def _roles(self, observations: Observations) -> Iterator[Ints]:
         """For each split, what it does with each usable row."""
-        for number, pair in enumerate(self._pairs(census)):
+        for number, pair in enumerate(self._pairs(observations)):
             name = f"split {number} of cv"
             if not isinstance(pair, tuple | list) or len(pair) != 2:
                 raise RegcvError(f"The {name} is not a pair. Give (train, test) row positions.")
-            train, test = (_positions(side, census.passed, name) for side in pair)
-            roles = np.full(census.passed, UNUSED, np.uint8)
+            train, test = (_positions(side, observations.passed, name) for side in pair)
+            roles = np.full(observations.passed, UNUSED, np.uint8)
             roles[train] = TRAINING
             if shared := np.count_nonzero(roles[test] == TRAINING):
                 raise RegcvError(
@@ -99,13 +99,15 @@ class Pairs(Scheme):
                     "which would leak. Remove them from one."
                 )
             roles[test] = VALIDATION
-            roles = roles[census.positions]
+            roles = roles[observations.positions]
             for role, side in ((TRAINING, "training"), (VALIDATION, "test")):
                 if role not in roles and (role == TRAINING or not len(test)):
                     raise RegcvError(f"The {name} has no usable {side} rows. Remove that split.")
-            if census.groups:
-                tested = np.isin(census.groups.values, census.groups.values[roles == VALIDATION])
-                census.keep_groups_whole(
+            if observations.groups:
+                tested = np.isin(
+                    observations.groups.values, observations.groups.values[roles == VALIDATION]
+                )
+                observations.keep_groups_whole(
                     np.asarray(tested & (roles != TRAINING), np.uint8),
                     name,
                     "Use a group-aware splitter, or pass a number as cv.",

@@ -11,7 +11,7 @@ import numpy as np
 from regcv.errors import RegcvError
 from regcv.splits.cells import Cells
 from regcv.splits.rounds import Round, Splits
-from regcv.splits.scheme import Census, Scheme, whole_number
+from regcv.splits.scheme import Observations, Scheme, whole_number
 
 
 @dataclass(frozen=True)
@@ -52,8 +52,8 @@ class Rolling(Scheme):
     def keys(self) -> dict[str, Any]:
         return {"time": self.time}
 
-    def draw(self, census: Census, rng: np.random.Generator) -> Splits:
-        time = census.keys["time"]
+    def draw(self, observations: Observations, rng: np.random.Generator) -> Splits:
+        time = observations.keys["time"]
         periods = len(time.labels)
         initial = self.initial or max(periods // 2, 1)
         if initial + self.horizon > periods:
@@ -62,13 +62,13 @@ class Rolling(Scheme):
                 f"{initial + self.horizon} periods, but {time.name!r} has {periods}. "
                 "Lower initial= or horizon=."
             )
-        census.keep_groups_whole(
+        observations.keep_groups_whole(
             time.values,
             "Rolling",
             "Rolling predicts later rows of the same groups, so drop groups= "
             "(absorb= gives each its own effect).",
         )
-        origins = self.origins(census.by("time"), initial)
+        origins = self.origins(observations.by("time"), initial)
         training = f"window of {self.window}" if self.window else "expanding window"
         text = (
             f"{len(origins):,} rolling origins on {time.name}, {training}, horizon {self.horizon}"

@@ -13,12 +13,12 @@ import numpy as np
 
 from regcv.arrays import Codes, Ints
 from regcv.errors import RegcvError
-from regcv.splits.cells import Cells, Consecutive, Dealt, Keyed
+from regcv.splits.cells import Cells, Consecutive, Keyed, Shuffled
 from regcv.splits.rounds import Splits
 
 
 @dataclass(frozen=True)
-class Census:
+class Observations:
     """What a scheme needs to know about the rows."""
 
     n: int
@@ -81,7 +81,7 @@ class Census:
         return f"{text}, whole groups of {self.groups.name}" if self.groups else text
 
     def dealt(self, rng: np.random.Generator, count: int, held: int | None = None) -> Cells:
-        cells = Dealt(self.n, count, int(rng.integers(2**63)), held)
+        cells = Shuffled(self.n, count, int(rng.integers(2**63)), held)
         strata = self.keys["stratify"].values if "stratify" in self.keys else self.classes
         if strata is None:
             return cells
@@ -94,11 +94,11 @@ class Scheme(ABC):
         """The columns, or values row by row, that the scheme reads, by role."""
         return {}
 
-    def splits(self, census: Census, seed: int | list[int]) -> Splits:
-        return replace(self.draw(census, np.random.default_rng(seed)), scheme=self)
+    def splits(self, observations: Observations, seed: int | list[int]) -> Splits:
+        return replace(self.draw(observations, np.random.default_rng(seed)), scheme=self)
 
     @abstractmethod
-    def draw(self, census: Census, rng: np.random.Generator) -> Splits: ...
+    def draw(self, observations: Observations, rng: np.random.Generator) -> Splits: ...
 
 
 def whole_number(name: str, value: object, least: int, most: float = math.inf) -> None:

@@ -31,13 +31,13 @@ SCHEMES = {
 
 
 def masks(run):
-    block = run.sample.block
+    block = run.data.chunk
     return np.concatenate([r.roles(block.labels(r.cells)) for r in run.splits.rounds], 1)
 
 
 def plain_errors(run, p, draws, constant=True, w=None, sd=1.0):
     """Training and validation MSE of correlated Gaussian regressions, refitted split by split."""
-    rng, n = np.random.default_rng(1), run.sample.n
+    rng, n = np.random.default_rng(1), run.data.n
     w = np.ones(n) if w is None else w
     x = rng.normal(size=(draws, n, p)) @ rng.normal(size=(p, p))
     if constant:
@@ -119,11 +119,11 @@ def replayed(route, formula, data, **options):
     run, noise = result._run, Noise(Weighting(1), 0, 2)
     training = validation = 0
     for splits, trained, validated in route(run)(noise):
-        training += (trained[:, 1] / run.outcome.train_weight[splits]).sum() / len(run.outcome)
-        validation += validated[:, 1].sum() / run.outcome.test_weight.sum()
-    errors = noise.rows(run.sample.block, 0, len(data))[:, 1]
+        training += (trained[:, 1] / run.scores.train_weight[splits]).sum() / len(run.scores)
+        validation += validated[:, 1].sum() / run.scores.test_weight.sum()
+    errors = noise.rows(run.data.chunk, 0, len(data))[:, 1]
     again = cv_ols(
-        formula, data.assign(y=errors / np.sqrt(run.sample.block.rows().weights)), **options
+        formula, data.assign(y=errors / np.sqrt(run.data.chunk.rows().weights)), **options
     )
     return (training, validation), (again.train_mse, again.mse)
 
@@ -178,5 +178,5 @@ def test_shortcuts_for_large_samples_have_the_exact_law(make, cv, precision):
 def test_leverage_counts_weights_and_absorbed_levels(data):
     run = cv_ols("y ~ x1", data, absorb="firm", weights="w")._run
     x = np.column_stack([data.x1, pd.get_dummies(data.firm)]) * np.sqrt(data[["w"]].to_numpy())
-    leverage = fitted.WholeFit(run).leverage(run.sample.block, np.arange(len(data)))
+    leverage = fitted.WholeFit(run).leverage(run.data.chunk, np.arange(len(data)))
     assert leverage == pytest.approx(np.diag(x @ np.linalg.pinv(x)))

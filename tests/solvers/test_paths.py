@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from regcv.api.logit import LINKS
 from regcv.errors import RegcvError
 from regcv.solvers.paths import active_set, gram_path, kernels, logit_path, rows_path
 
@@ -107,7 +108,7 @@ def check_binary(seed, largest=40):
     l1_ratio, link = rng.choice([1, 1, 0.5, 0.01, 0]), rng.choice(["logit", "probit"])
     top = (np.abs((w * (y - 0.5)) @ z[:, :p]) / weights).max() / max(l1_ratio, 0.01)
     alphas, weights = shares * max(top, 1e-6), np.append(weights, np.zeros(free.shape[1]))
-    path = logit_path(z, y, w, weights, alphas, l1_ratio, link)
+    path = logit_path(z, y, w, weights, alphas, l1_ratio, LINKS[link])
     residuals = w * binary_residuals(path @ z.T, y, link)
     assert violation(z, residuals, path, weights, alphas, l1_ratio) * np.sqrt(n) <= 1e-8, seed
 
@@ -221,6 +222,6 @@ def test_at_the_largest_penalty_only_the_intercept_is_fitted(link, law):
     intercept = law.ppf(y.mean())
     top = np.abs((w * binary_residuals(intercept, y, link)) @ z).max()
     z, weights = np.column_stack([np.ones(50), z]), np.append(0, np.ones(10))
-    path = logit_path(z, y, w, weights, np.array([top, 0.999 * top]), 1, link)
+    path = logit_path(z, y, w, weights, np.array([top, 0.999 * top]), 1, LINKS[link])
     np.testing.assert_allclose(path[0], np.append(intercept, np.zeros(10)), rtol=1e-7)
     assert np.count_nonzero(path[1]) == 2

@@ -16,7 +16,7 @@ import statsmodels.formula.api as smf
 from timing import at_least, at_most, seconds, timed
 
 import regcv
-from regcv.design import Formula, build_design
+from regcv.formula import Formula, build_design
 
 
 def _time(call, *args, **options):

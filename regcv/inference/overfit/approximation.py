@@ -22,10 +22,10 @@ from statistics import NormalDist
 import numpy as np
 
 from regcv.arrays import Floats, Ints
-from regcv.engine.run import Run
 from regcv.inference.overfit.expected import expected_ratio, unweighted_errors
 from regcv.inference.overfit.sharing import SplitPairs, pairs, row_totals
 from regcv.inference.overfit.weighting import Weighting
+from regcv.validate.run import Run
 
 QUANTILES = 2000
 LEAST_SKEW = 1e-3  # as good as none, and safe to divide by
@@ -58,14 +58,14 @@ class Approximation:
 
 
 def approximation(run: Run, constant: bool, weights: Weighting) -> Approximation:
-    outcome, n = run.outcome, run.sample.n
-    ratio = expected_ratio(outcome, outcome.rank, constant, weights)
+    scores, n = run.scores, run.data.n
+    ratio = expected_ratio(scores, scores.rank, constant, weights)
     covariances = _Covariances.of(run, constant, weights)
     unequal, cubes, variance, with_training = covariances.summed(run)
 
     # Rows differ in leverage by chance, which for leave-one-out is half of the variance.
-    p, gap = float(outcome.rank.mean()) - constant, covariances.typical_gap
-    chance = 8 / (n * float(outcome.train_rows.mean()) ** 2 * gap)
+    p, gap = float(scores.rank.mean()) - constant, covariances.typical_gap
+    chance = 8 / (n * float(scores.train_rows.mean()) ** 2 * gap)
     shared = (variance - unequal + (p - 1) * chance) * weights.kurtosis * weights.concentration
     shared += 2 * p * chance * (weights.reach - weights.kurtosis)
     variance = shared + unequal * weights.kurtosis + 2 * weights.tilt[0] / n
@@ -98,11 +98,11 @@ class _Covariances:
 
     @classmethod
     def of(cls, run: Run, constant: bool, weights: Weighting) -> _Covariances:
-        m, rank, v = run.outcome.train_rows, run.outcome.rank, run.outcome.test_rows
+        m, rank, v = run.scores.train_rows, run.scores.rank, run.scores.test_rows
         training, validation = unweighted_errors(m, rank, constant)
         training, validation = training / training.sum(), v * validation / (v @ validation)
         crowding = rank / (rank + (m - rank) * weights.spare)
-        gap = 1 - float(np.mean(crowding * m)) / run.sample.n
+        gap = 1 - float(np.mean(crowding * m)) / run.data.n
         level, slope = validation - training, validation * (1 - crowding)
         return cls(np.stack([m, v]), crowding, training, level, slope, gap)
 

@@ -8,9 +8,9 @@ from numbers import Real
 import numpy as np
 
 from regcv.arrays import Floats, Ints
-from regcv.engine.outcome import Outcome
 from regcv.errors import RegcvError
 from regcv.inference.overfit.weighting import Weighting
+from regcv.validate.scores import Scores
 
 
 def is_size(value: float) -> bool:
@@ -56,16 +56,16 @@ def unweighted_errors(rows: Ints, rank: Ints | int, constant: bool) -> tuple[Flo
     return 1 - rank / m, scale / (m - rank - 1)
 
 
-def expected_ratio(outcome: Outcome, rank: Ints | int, constant: bool, weights: Weighting) -> float:
+def expected_ratio(scores: Scores, rank: Ints | int, constant: bool, weights: Weighting) -> float:
     """Expected training MSE over expected validation MSE, each averaged as the observed one is."""
-    m, held = outcome.train_rows, outcome.test_weight
+    m, held = scores.train_rows, scores.test_weight
     training, validation = unweighted_errors(m, rank, constant)
     # Weights make a training set behave as a smaller one, whose training error is this much lower.
     lower = (1 - rank / (rank + (m - rank) * weights.spare)) / training
     # The error variance of a set of rows, averaged with their weights, is θ rows / weight + 1 - θ.
     theta = weights.theta
-    trained = theta * m / outcome.train_weight + 1 - theta
-    validated = theta * outcome.test_rows / held + 1 - theta
+    trained = theta * m / scores.train_weight + 1 - theta
+    validated = theta * scores.test_rows / held + 1 - theta
     training = training * lower ** (1 - theta) * trained
     validation = validated + (validation / lower ** (1 + theta) - 1) * trained
     return float(training.mean() / np.average(validation, weights=held))

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from regcv.arrays import Floats, Ints
-from regcv.engine.block import Block
-from regcv.engine.loop import on_all_rows
-from regcv.engine.run import Run
+from regcv.data.chunk import Chunk
 from regcv.measures import largest
 from regcv.solvers.least_squares import LeastSquares
+from regcv.validate.driver import on_all_rows
+from regcv.validate.run import Run
 
 SHOWN = 10
 
@@ -19,48 +19,48 @@ class WholeFit:
     """Residuals and leverages on demand, so that a few rows cost no pass over the rest."""
 
     def __init__(self, run: Run) -> None:
-        ols, self.n = LeastSquares(run.sample.columns()), run.sample.n
+        ols, self.n = LeastSquares(run.data.columns()), run.data.n
         (self.coefs, self.root), self.effects = on_all_rows(
-            run.sample,
+            run.data,
             run.splits.rounds[0].cells,
             ols,
             lambda moments: (ols.fit(moments).coefs[0, 0], ols.covariance_root(moments)),
         )
 
-    def coordinates(self, block: Block, index: Ints) -> tuple[Floats, Floats]:
+    def coordinates(self, chunk: Chunk, index: Ints) -> tuple[Floats, Floats]:
         """Some rows of an orthonormal basis, and their residuals times root weights.
 
         Absorbed effects, and the constant that they contain, are not in the basis.
         """
-        rows, root = block.rows(index), self.root
+        rows, root = chunk.rows(index), self.root
         if self.effects is not None:
             rows, root = self.effects.removed_from(rows), root[:, 1:]
         z = rows.weighted()
         return z[:-1].T @ root, z[-1] - self.coefs @ z[:-1]
 
-    def leverage(self, block: Block, index: Ints) -> Floats:
-        basis, effects = self.coordinates(block, index)[0], self.effects
+    def leverage(self, chunk: Chunk, index: Ints) -> Floats:
+        basis, effects = self.coordinates(chunk, index)[0], self.effects
         leverage: Floats = np.vecdot(basis, basis)
         if effects is not None:
-            leverage += block.rows(index).weights / effects.weights[effects.codes[index]]
+            leverage += chunk.rows(index).weights / effects.weights[effects.codes[index]]
         return np.minimum(leverage, 1)
 
 
 def worst_rows(run: Run) -> pd.DataFrame:
     """The rows that add most to the validation error."""
-    fit, total = WholeFit(run), run.outcome.test_loss.sum() or np.nan
+    fit, total = WholeFit(run), run.scores.test_loss.sum() or np.nan
 
     def part(local: Run) -> list[pd.DataFrame]:
-        sample, rows = local.sample, local.rows
-        loss = np.bincount(rows, local.weights * local.errors**2, sample.n).astype(float)
-        worst = largest(loss, np.bincount(rows, minlength=sample.n) > 0, SHOWN)
+        data, rows = local.data, local.rows
+        loss = np.bincount(rows, local.weights * local.errors**2, data.n).astype(float)
+        worst = largest(loss, np.bincount(rows, minlength=data.n) > 0, SHOWN)
         table = {
             "error": local.by_row(local.errors)[worst],
             "share": loss[worst] / total,
-            "leverage": fit.leverage(sample.block, worst),
+            "leverage": fit.leverage(data.chunk, worst),
         }
-        return [pd.DataFrame(table, sample.design.index[worst])]
+        return [pd.DataFrame(table, data.design.index[worst])]
 
     return (
-        pd.concat(run.total(part)).sort_values("share", ascending=False, kind="stable").head(SHOWN)
+        pd.concat(run.reduce(part)).sort_values("share", ascending=False, kind="stable").head(SHOWN)
     )

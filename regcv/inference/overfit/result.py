@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from regcv.arrays import Floats
-from regcv.engine.run import Run
 from regcv.errors import RegcvError
 from regcv.inference.overfit import fitted, wording
 from regcv.inference.overfit.approximation import Approximation, approximation
@@ -20,6 +19,7 @@ from regcv.inference.overfit.simulation import Draws, simulation
 from regcv.inference.overfit.weighting import Weighting, WeightKind, weighting_of
 from regcv.inference.spread import check_level
 from regcv.runtime import single_threaded_blas
+from regcv.validate.run import Run
 
 # With this many more training rows than coefficients, simulation is no more accurate.
 AMPLE = 30
@@ -119,10 +119,10 @@ def overfit_test(run: Run, level: float = 0.05, tolerance: float = 0.1) -> Overf
         raise RegcvError(
             f"tolerance must be zero or more, such as 0.1 for an excess of 10%, not {tolerance!r}."
         )
-    outcome = run.outcome
-    training, validation = float(outcome.training.mean()), float(outcome.loss[0])
-    baseline = outcome.baseline
-    if not outcome.rank.any():
+    scores = run.scores
+    training, validation = float(scores.training.mean()), float(scores.loss[0])
+    baseline = scores.baseline
+    if not scores.rank.any():
         raise RegcvError("Every column is zero, so nothing was fitted. Add a term or an intercept.")
     _require_spare_rows(run, training, validation)
 
@@ -130,12 +130,12 @@ def overfit_test(run: Run, level: float = 0.05, tolerance: float = 0.1) -> Overf
         weights = weighting_of(run)
         expected, null = null_distribution(run, weights)
     # The ratio of two rounding errors says nothing.
-    if validation <= 1e-22 * baseline + (1e-15 * float(outcome.train_mean[0])) ** 2:
+    if validation <= 1e-22 * baseline + (1e-15 * float(scores.train_mean[0])) ** 2:
         observed, excess, pvalue = math.nan, 0.0, 1.0
     else:
         observed = training / validation
         excess, pvalue = expected / observed - 1 if observed else math.inf, null.pvalue(observed)
-    n, p = _count(outcome.train_rows.mean()), _count(max(outcome.rank.mean() - 1, 0))
+    n, p = _count(scores.train_rows.mean()), _count(max(scores.rank.mean() - 1, 0))
     return OverfitTest(
         n=n,
         p=p,
@@ -158,16 +158,16 @@ def overfit_test(run: Run, level: float = 0.05, tolerance: float = 0.1) -> Overf
 
 def null_distribution(run: Run, weights: Weighting) -> tuple[float, Draws | Approximation]:
     """The expected ratio and its distribution: simulated where that is needed and quick."""
-    outcome = run.outcome
-    constant = run.sample.recipe.constant is not None
-    expected = expected_ratio(outcome, outcome.rank, constant, weights)
+    scores = run.scores
+    constant = run.data.recipe.constant is not None
+    expected = expected_ratio(scores, scores.rank, constant, weights)
     # One rank is simulated for all splits, and the draws are then moved to the right mean.
-    rank = int(np.clip(np.round(outcome.rank.mean()), 1, outcome.train_rows.min() - 2))
-    ample = weights.kind is None and (outcome.train_rows - outcome.rank).min() >= AMPLE
+    rank = int(np.clip(np.round(scores.rank.mean()), 1, scores.train_rows.min() - 2))
+    ample = weights.kind is None and (scores.train_rows - scores.rank).min() >= AMPLE
     draws = None if ample else simulation(run, rank, constant, weights)
     if draws is None:
         return expected, approximation(run, constant, weights)
-    simulated = expected_ratio(outcome, rank, constant, weights)
+    simulated = expected_ratio(scores, rank, constant, weights)
     return expected, Draws(draws.ratios * (expected / simulated))
 
 
@@ -176,9 +176,9 @@ def _count(mean: float) -> float:
 
 
 def _require_spare_rows(run: Run, training: float, validation: float) -> None:
-    outcome = run.outcome
-    tightest = np.argmin(outcome.train_rows - outcome.rank)
-    n, p = int(outcome.train_rows[tightest]), int(outcome.rank[tightest]) - 1
+    scores = run.scores
+    tightest = np.argmin(scores.train_rows - scores.rank)
+    n, p = int(scores.train_rows[tightest]), int(scores.rank[tightest]) - 1
     if n - p - 2 <= 0:
         larger = "a larger initial= or window=" if run.splits.kind == "rolling" else "more rows"
         raise RegcvError(

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from regcv.arrays import Floats, Ints
-from regcv.engine.block import Block
-from regcv.engine.run import Run
+from regcv.data.chunk import Chunk
 from regcv.splits import Round
+from regcv.validate.run import Run
 
 ORIGINS, LAGS = 128, 64  # pairs of splits sampled within a round
 COMPARED = 48  # splits whose rows are compared between rounds
@@ -45,15 +45,15 @@ def row_totals(run: Run, values: Floats) -> Floats:
         a, b = table
         return np.stack([a, a * a, b]) @ (sizes * a)
 
-    def part(block: Block) -> Floats:
-        table = np.zeros((2, len(block)))
+    def part(chunk: Chunk) -> Floats:
+        table = np.zeros((2, len(chunk)))
         for round_, by_cell in zip(rounds, tables, strict=True):
-            table += by_cell.take(block.labels(round_.cells), axis=1)
+            table += by_cell.take(chunk.labels(round_.cells), axis=1)
         return totals(table, 1)
 
     if len(rounds) == 1:
-        return totals(tables[0][:, :-1], run.sample.sizes(rounds[0].cells))
-    return run.sample.total(part)
+        return totals(tables[0][:, :-1], run.data.sizes(rounds[0].cells))
+    return run.data.reduce(part)
 
 
 def _held(round_: Round, values: Floats) -> Floats:
@@ -76,7 +76,7 @@ def pairs(run: Run) -> Iterator[SplitPairs]:
     chosen = _middles(len(rounds), COMPARED)
     for number in chosen:
         round_, start = rounds[number], starts[number]
-        sizes = run.sample.sizes(round_.cells)
+        sizes = run.data.sizes(round_.cells)
         within = _subsets if round_.held.shape[1] > 1 else _cells
         s, t, count, shared = within(round_, sizes)
         yield SplitPairs(start + s, start + t, count * len(rounds) / len(chosen), shared)
@@ -147,11 +147,11 @@ def _between_rounds(run: Run, starts: Ints) -> SplitPairs:
     owner = np.searchsorted(starts, chosen, side="right") - 1
     i, j = np.nonzero(owner[:, None] < owner)
 
-    def part(block: Block) -> Floats:
-        bits: NDArray[np.uint8] = np.zeros((2, len(chosen), -(-len(block) // 64) * 8), np.uint8)
+    def part(chunk: Chunk) -> Floats:
+        bits: NDArray[np.uint8] = np.zeros((2, len(chosen), -(-len(chunk) // 64) * 8), np.uint8)
         for number in np.unique(owner):
             some = rounds[number][chosen[owner == number] - starts[number]]
-            packed = np.packbits(some.roles(block.labels(some.cells)), axis=-1)
+            packed = np.packbits(some.roles(chunk.labels(some.cells)), axis=-1)
             bits[:, owner == number, : packed.shape[-1]] = packed
         words, shared = bits.view(np.uint64), np.zeros((2, 2, len(i)))
         for first in np.unique(i):
@@ -161,5 +161,5 @@ def _between_rounds(run: Run, starts: Ints) -> SplitPairs:
 
     count = float(total) ** 2 - np.sum(np.diff(starts) ** 2.0)
     return SplitPairs(
-        chosen[i], chosen[j], np.full(len(i), count / max(len(i), 1)), run.sample.total(part)
+        chosen[i], chosen[j], np.full(len(i), count / max(len(i), 1)), run.data.reduce(part)
     )

@@ -14,9 +14,9 @@ from functools import lru_cache
 import numpy as np
 
 from regcv.arrays import Floats, Mask
-from regcv.engine.block import Block
-from regcv.engine.run import Run
+from regcv.data.chunk import Chunk
 from regcv.inference.overfit.weighting import Weighting
+from regcv.validate.run import Run
 
 SEED = 0x0F17
 BUDGET = 40_000  # microseconds, roughly: once for the designs and once for the errors
@@ -54,11 +54,11 @@ def squares(values: Floats, others: Floats | None = None) -> Floats:
 
 def simulation(run: Run, rank: int, constant: bool, weights: Weighting) -> Draws | None:
     """Draws of T / V for these splits with `rank` columns, or None if that would be slow."""
-    n, outcome, rounds = run.sample.n, run.outcome, run.splits.rounds
-    held, splits = float(outcome.test_rows.sum()), len(outcome)
+    n, scores, rounds = run.data.n, run.scores, run.splits.rounds
+    held, splits = float(scores.test_rows.sum()), len(scores)
     refitted = not run.splits.complementary
     if refitted:
-        trained = float(outcome.train_rows.sum())
+        trained = float(scores.train_rows.sum())
         design = splits * (3 + rank**2 / 30) + trained * rank * (30 + rank) / 15_000
         draw = n / 100 + (trained + held) * (40 + rank) / 20_000
     else:
@@ -71,12 +71,12 @@ def simulation(run: Run, rank: int, constant: bool, weights: Weighting) -> Draws
     if designs < DESIGNS[0] or draws < DRAWS[0]:
         return None
 
-    def read(block: Block) -> list[Floats]:
-        used = np.concatenate([r.roles(block.labels(r.cells)) for r in rounds], axis=1)
-        return [np.vstack([block.rows().weights ** (weights.kind is not None), *used])]
+    def read(chunk: Chunk) -> list[Floats]:
+        used = np.concatenate([r.roles(chunk.labels(r.cells)) for r in rounds], axis=1)
+        return [np.vstack([chunk.rows().weights ** (weights.kind is not None), *used])]
 
     # The order of the rows is immaterial, and sorting them lets equal schemes share their draws.
-    table = np.hstack(run.sample.total(read))
+    table = np.hstack(run.data.reduce(read))
     table = table[:, np.lexsort(table)]
     shape = (int(designs), n, rank, int(draws / designs) + 1)
     return _draws(

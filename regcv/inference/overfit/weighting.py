@@ -18,9 +18,9 @@ from typing import Literal
 import numpy as np
 
 from regcv.arrays import Floats
-from regcv.engine.block import Block
-from regcv.engine.run import Run
+from regcv.data.chunk import Chunk
 from regcv.inference.overfit.fitted import WholeFit
+from regcv.validate.run import Run
 
 WeightKind = Literal["survey", "precision", "mixed"]
 
@@ -60,14 +60,14 @@ class Weighting:
 
 
 def weighting_of(run: Run) -> Weighting:
-    if not run.sample.weighted:
+    if not run.data.weighted:
         return Weighting()
-    counts, sums = run.sample.total(_histogram)
+    counts, sums = run.data.reduce(_histogram)
     share, w = counts[counts > 0] / counts.sum(), sums[counts > 0] / counts[counts > 0]
     if len(w) == 1 or w.max() < 1.02 * w.min():
         return Weighting()
     theta = _precision(run, float(share @ w**2))
-    crowding = float(run.outcome.rank.mean() / run.outcome.train_rows.mean())
+    crowding = float(run.scores.rank.mean() / run.scores.train_rows.mean())
     h = _leverages(w, share, crowding)
     variance = Weighting(theta).variance(w) / w
     estimation = share @ (h * h * variance) / (crowding - share @ h**2)
@@ -84,9 +84,9 @@ def weighting_of(run: Run) -> Weighting:
     return Weighting(theta, float(spare), kurtosis, reach, (squares, cubes, mixed), concentration)
 
 
-def _histogram(block: Block) -> Floats:
+def _histogram(chunk: Chunk) -> Floats:
     """The count and the sum of the weights in each of some narrow bins."""
-    w = block.rows().weights
+    w = chunk.rows().weights
     bins = np.clip(np.log(w) * BINS_PER_E + BINS / 2 + 0.5, 0, BINS - 1).astype(np.intp)
     return np.stack([np.bincount(bins, minlength=BINS), np.bincount(bins, w, BINS)])
 
@@ -109,16 +109,16 @@ def _precision(run: Run, design_effect: float) -> float:
     Too high a θ raises false alarms, while too low a one only costs power. So the lowest plausible
     one is taken, unless pure precision weights are plausible and pure survey weights are not.
     """
-    fit, stride = WholeFit(run), -(-run.sample.n // WITNESSES)
+    fit, stride = WholeFit(run), -(-run.data.n // WITNESSES)
 
-    def witnesses(block: Block) -> list[Floats]:
-        index = np.arange(-block.start % stride, len(block), stride)
-        basis, residuals = fit.coordinates(block, index)
+    def witnesses(chunk: Chunk) -> list[Floats]:
+        index = np.arange(-chunk.start % stride, len(chunk), stride)
+        basis, residuals = fit.coordinates(chunk, index)
         return [
-            np.vstack([block.rows(index).weights, fit.leverage(block, index), residuals, basis.T])
+            np.vstack([chunk.rows(index).weights, fit.leverage(chunk, index), residuals, basis.T])
         ]
 
-    table = np.hstack(run.sample.total(witnesses))
+    table = np.hstack(run.data.reduce(witnesses))
     (w, h, residuals), basis = table[:3], table[3:].T
     # With equal variances a weighted residual has variance w (1 - h)² + Σ w′ H² over other rows.
     own = np.vecdot(basis, basis)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from regcv.engine.outcome import Status
-from regcv.engine.run import Run
+from regcv.validate.run import Run
+from regcv.validate.scores import Status
 
 if TYPE_CHECKING:
     from regcv.inference.overfit.result import OverfitTest
@@ -88,7 +88,7 @@ def _cause(test: OverfitTest, run: Run) -> str:
             "of high leverage force it to extrapolate. See worst_rows."
         )
     suspects, worst = "outliers, unequal variance, dependence or a break", test.worst_rows.iloc[0]
-    if np.any(run.outcome.status & Status.UNSEEN_LEVEL):
+    if np.any(run.scores.status & Status.UNSEEN_LEVEL):
         suspects = "levels unseen in training, outliers or unequal variance"
     elif worst.share > 0.5 and worst.leverage > 0.5:
         suspects = f"one row of high leverage, which has {_percent(worst.share)} of the error"
@@ -100,7 +100,7 @@ def _cause(test: OverfitTest, run: Run) -> str:
 
 
 def _baseline(test: OverfitTest, run: Run) -> str:
-    if test.p == 0 and run.sample.recipe.constant is not None:
+    if test.p == 0 and run.data.recipe.constant is not None:
         return "The model is the baseline, the training mean. Use compare to try it against others."
     ratio = test.validation_mse / test.baseline_mse if test.baseline_mse else math.inf
     standing = "beats" if ratio < 1 else "does not beat"

@@ -14,12 +14,12 @@ from typing import Any
 
 import numpy as np
 
-from regcv.design import Formula
-from regcv.design.scope import look_up
-from regcv.engine.job import Job, column_names
+from regcv.formula import Formula
+from regcv.formula.scope import look_up
 from regcv.results.display.view import Unavailable, attempt
 from regcv.splits import FoldLabels, KFold, LeavePOut, Scheme
-from regcv.splits.given import Pairs
+from regcv.splits.given import GivenSplits
+from regcv.validate.job import Job, column_names
 
 _WIDTH = 76
 _MOST_WRITTEN = 100  # values of a list
@@ -96,7 +96,7 @@ class Script:
             if isinstance(scheme.labels, str):
                 return self.value("folds", scheme.labels)
             return self.placeholder("folds", "the fold labels, one a row")
-        if isinstance(scheme, Pairs):
+        if isinstance(scheme, GivenSplits):
             if scheme.is_splitter:
                 return self.placeholder("splitter", repr(scheme.source))
             return self.placeholder("splits", "the (train, test) positions")
@@ -130,7 +130,7 @@ class Script:
         if tuning is not None:
             ratios, weights, alphas = list(tuning.l1_ratios), tuning.weights, tuning.alphas
             name = tuning.name.replace(" ", "_")
-            if method.link:
+            if method.family.has_classes:
                 given["penalty"] = (name, None)
             if name == "elastic_net":
                 given["l1_ratio"] = (ratios if ratios[1:] else ratios[0], None)
@@ -143,10 +143,10 @@ class Script:
                 "post": (tuning.post, False),
                 "adaptive": (tuning.adaptive, False),
             }
-        if method.link:
+        if method.family.has_classes:
             name = "logit"
             given |= {
-                "link": (method.link, "logit"),
+                "link": (method.family.name, "logit"),
                 "positive": (method.positive, None),
                 "threshold": (method.threshold, 0.5),
             }

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 import numpy as np
 import pandas as pd
 
-from regcv.design.naming import counted, listed
+from regcv.formula.naming import counted, listed
 from regcv.report import Block, Facts, Figure, Heading, Tabular, figures, pvalue
 from regcv.results.comparison import Comparison, notes_by_model
 from regcv.results.display import finding, methods, plots, tables

@@ -27,7 +27,7 @@ def of_result(subject: Subject) -> str:
     error, baseline = scale(judged.loss), scale(judged.baseline_loss)
     model = "the model" if subject.tuning is None else "the tuned model"
     text = (
-        f"On {units}, {model} predicts {run.sample.recipe.response} with "
+        f"On {units}, {model} predicts {run.data.recipe.response} with "
         f"{'a log loss' if binary else 'an RMSE'} of {number(error)}"
     )
     if isinstance(honest, Unavailable):

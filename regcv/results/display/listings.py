@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from regcv.design.naming import counted
+from regcv.formula.naming import counted
 from regcv.report import Block, Paragraph, Tabular, number
 from regcv.results.display.phrases import percent
 from regcv.results.display.rows import WORST_ROWS
@@ -17,7 +17,7 @@ _COEFFICIENTS = 60
 
 
 def worst_rows(subject: Subject) -> Tabular:
-    rows, classes = subject.rows.held_out, subject.run.sample.design.classes
+    rows, classes = subject.rows.held_out, subject.run.data.design.classes
     worst = rows.iloc[rows["share"].reset_index(drop=True).nlargest(WORST_ROWS).index]
     table = pd.DataFrame(index=worst.index)
     if table.index.names == [None]:

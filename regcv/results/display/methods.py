@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 
-from regcv.design.naming import counted, listed
-from regcv.engine.job import Job, column_names
-from regcv.engine.method import Tuning
+from regcv.formula.naming import counted, listed
 from regcv.inference.overfit import OverfitTest
+from regcv.model.method import Tuning
 from regcv.results.binary import BinaryResult
 from regcv.results.comparison import Comparison
 from regcv.results.display.phrases import lacking, loss_and_baseline
 from regcv.results.display.subject import Subject
 from regcv.results.display.view import Unavailable
 from regcv.splits import Rolling, Splits
+from regcv.validate.job import Job, column_names
 
 _RULES = {
     "min": "the penalty with the least validation error",
@@ -129,7 +129,7 @@ def _validation(job: Job, splits: Splits) -> str:
 def _tuning(subject: Subject, tuning: Tuning) -> list[str]:
     job, run, honest = subject.job, subject.run, subject.honest
     free = tuning.unpenalized
-    inner = job.splits(run.sample) if run.nested else run.splits
+    inner = job.splits(run.data) if run.nested else run.splits
     sentences = [
         "Regressors were standardised within each training set." * tuning.standardize,
         f"The penalty did not apply to {listed(free, 10)}." * bool(free),

@@ -1,7 +1,7 @@
 """Wording that tables, captions and paragraphs share."""
 
-from regcv.engine.job import Job, column_names
 from regcv.report import number
+from regcv.validate.job import Job, column_names
 
 
 def named(given: object) -> str:

@@ -50,7 +50,7 @@ def plots_of(subject: Subject) -> Plots:
 
 
 def _predictions(rows: RowLevel) -> Figure:
-    table, response = rows.held_out, rows.run.sample.recipe.response
+    table, response = rows.held_out, rows.run.data.recipe.response
     some = f" Shown are the worst rows, and one in {rows.stride:,} of the rest." * (rows.stride > 1)
     return Figure(
         lambda ax: figures.predictions(ax, table["observed"], table["predicted"], response),
@@ -100,7 +100,7 @@ def _splits(subject: Subject) -> Figure:
 
 
 def _groups(subject: Subject) -> Figure:
-    name = subject.run.sample.census.keys["groups"].name
+    name = subject.run.data.observations.keys["groups"].name
     errors = subject.rows.by_group().sort_values(ascending=False)
     draw = partial(
         figures.split_errors,
@@ -119,7 +119,7 @@ def scheme(rows: RowLevel) -> Figure:
         f"{part:,} of the {whole:,} {noun}"
         for part, whole, noun in [
             (len(roles.splits), len(run.splits), "splits"),
-            (len(roles.rows), run.sample.n, "rows"),
+            (len(roles.rows), run.data.n, "rows"),
         ]
         if part < whole
     ]

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from regcv.arrays import Floats, Ints
-from regcv.design.frames import needs_all_rows
-from regcv.engine.block import Block
-from regcv.engine.run import Run
+from regcv.data.chunk import Chunk
+from regcv.formula.frames import needs_all_rows
 from regcv.measures import largest
+from regcv.validate.run import Run
 
 WORST_ROWS = 8
 _GATHERED = 100_000
@@ -36,8 +36,8 @@ class RowLevel:
     @property
     def stride(self) -> int:
         """Of a Dask frame, `held_out` has one row in this many, and the worst."""
-        sample = self.run.sample
-        return 1 if sample.in_memory else -(-sample.n // _GATHERED)
+        data = self.run.data
+        return 1 if data.in_memory else -(-data.n // _GATHERED)
 
     @cached_property
     def held_out(self) -> pd.DataFrame:
@@ -46,63 +46,63 @@ class RowLevel:
         total = whole.loss * whole.total_weight or 1
 
         def part(run: Run) -> list[pd.DataFrame]:
-            design, block, n = run.sample.design, run.sample.block, run.sample.n
+            design, chunk, n = run.data.design, run.data.chunk, run.data.n
             share = np.bincount(run.rows, run.weights * run.losses, n) / total
             table = {
                 "observed": design.response,
                 "predicted": run.by_row(run.predicted),
-                "weight": block.rows().weights,
+                "weight": chunk.rows().weights,
                 "share": share,
             }
             if groups := design.keys.get("groups"):
                 table["group"] = groups.labels[groups.values]
             validated = np.bincount(run.rows, minlength=n) > 0
-            shown = validated & ((block.start + np.arange(n)) % stride == 0)
+            shown = validated & ((chunk.start + np.arange(n)) % stride == 0)
             shown[largest(share, validated, WORST_ROWS)] = True
             return [pd.DataFrame(table, design.index)[shown]]
 
-        return pd.concat(whole.total(part))
+        return pd.concat(whole.reduce(part))
 
     def by_group(self) -> pd.Series[float]:
         """The mean held-out loss of each validated group."""
-        labels = self.run.sample.census.keys["groups"].labels
+        labels = self.run.data.observations.keys["groups"].labels
 
         def part(run: Run) -> Floats:
-            group, w = run.sample.design.keys["groups"].values[run.rows], run.weights
+            group, w = run.data.design.keys["groups"].values[run.rows], run.weights
             return np.array(
                 [np.bincount(group, v, len(labels)) for v in (w * run.losses, w)], float
             )
 
-        loss, weight = self.run.total(part)
+        loss, weight = self.run.reduce(part)
         return pd.Series(loss[weight > 0] / weight[weight > 0], labels[weight > 0])
 
     def spreads(self, columns: Ints) -> Floats:
         """The weighted standard deviations of some columns of the design."""
 
-        def part(block: Block) -> Floats:
-            w = block.rows().weights
-            shifted = (block.design.matrix[:, j] - block.shift[1 + j] for j in columns)
+        def part(chunk: Chunk) -> Floats:
+            w = chunk.rows().weights
+            shifted = (chunk.design.matrix[:, j] - chunk.shift[1 + j] for j in columns)
             return np.array([(w @ x, w @ (x * x)) for x in shifted]).reshape(-1, 2)
 
-        sample = self.run.sample
-        mean, square = sample.total(part).T / sample.n
+        data = self.run.data
+        mean, square = data.reduce(part).T / data.n
         return np.sqrt(np.maximum(square - mean**2, 0))
 
     def roles(self) -> Roles:
         """Evenly spaced splits and rows, and enough other rows to show each split's validation."""
         run = self.run
-        sample, rounds = run.sample, run.splits.rounds
-        if not sample.in_memory:
+        data, rounds = run.data, run.splits.rounds
+        if not data.in_memory:
             needs_all_rows("A diagram of the splits")
-        key = sample.design.keys.get("time") or sample.design.keys.get("groups")
-        order = np.argsort(key.values, kind="stable") if key else np.arange(sample.n)
+        key = data.design.keys.get("time") or data.design.keys.get("groups")
+        order = np.argsort(key.values, kind="stable") if key else np.arange(data.n)
         starts, splits, roles = run.splits.starts, _spaced(len(run.splits), _SPLITS_DRAWN), []
         for s in splits:
             r = int(np.searchsorted(starts, s, side="right")) - 1
             split = rounds[r][s - starts[r] : s - starts[r] + 1]
-            trains, validates = split.roles(sample.membership(split.cells).labels[order])[:, 0]
+            trains, validates = split.roles(data.membership(split.cells).labels[order])[:, 0]
             roles.append(trains + np.int8(2) * validates)
-        rows = _spaced(sample.n, _ROWS_DRAWN)
+        rows = _spaced(data.n, _ROWS_DRAWN)
         rows = np.union1d(rows, [role.argmax() if role[rows].max() < 2 else 0 for role in roles])
         matrix = np.array([role[rows] for role in roles])
         return Roles(matrix, splits, rows, key.name if key else None)

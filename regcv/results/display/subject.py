@@ -11,7 +11,7 @@ from functools import cached_property
 import pandas as pd
 
 from regcv.arrays import Floats
-from regcv.design.naming import counted
+from regcv.formula.naming import counted
 from regcv.inference import sandwich
 from regcv.inference.intervals import Interval
 from regcv.inference.overfit import OverfitTest
@@ -50,7 +50,7 @@ class Subject:
 
     @property
     def rows_dropped(self) -> int:
-        return self.run.sample.census.passed - self.run.sample.n
+        return self.run.data.observations.passed - self.run.data.n
 
     @property
     def slopes(self) -> pd.Index[str]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from regcv.design.naming import counted, listed
+from regcv.formula.naming import counted, listed
 from regcv.inference.overfit import OverfitTest
 from regcv.report import Tabular, clipped, number, pvalue
 from regcv.results.base import Result
@@ -44,7 +44,7 @@ def model(subject: Subject) -> Lines:
     result, job, tuning = subject.result, subject.job, subject.tuning
     pairs = [("Formula", clipped(result.formula, 400))]
     if job.absorb is not None:
-        levels = counted(len(subject.run.sample.census.keys["absorb"].labels), "level")
+        levels = counted(len(subject.run.data.observations.keys["absorb"].labels), "level")
         pairs.append(("Absorbed", f"{named(job.absorb)}, {levels}"))
     if tuning is not None:
         if free := tuning.unpenalized:

@@ -22,7 +22,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from regcv.arrays import Floats, Ints, Mask
-from regcv.solvers.links import logit_derivatives, odds_against
+from regcv.families.logit import logit_derivatives, odds_against
 from regcv.solvers.paths.compiling import inner, kernel, pasted, shared
 
 BATCH = 32  # most columns admitted in a round

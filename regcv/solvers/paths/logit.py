@@ -8,8 +8,8 @@ some e, so their gradients differ by at most |z_j||e|. A penalty is finished whe
 import numpy as np
 
 from regcv.arrays import Floats
+from regcv.families.family import Family
 from regcv.runtime import checkpoint
-from regcv.solvers.links import LINKS, Link
 from regcv.solvers.paths import kernels
 from regcv.solvers.paths.active_set import (
     SLICE,
@@ -30,7 +30,7 @@ def logit_path(
     weights: Floats,
     alphas: Floats,
     l1_ratio: float,
-    link: str,
+    family: Family,
 ) -> Floats:
     """Minimise Σ w_i loss_i + alpha Σ v_j (l1_ratio |b_j| + (1 - l1_ratio) b_j²/2).
 
@@ -39,12 +39,12 @@ def logit_path(
     has a row for each of `alphas`, which descend.
     """
     y, free = np.asarray(y, float), weights == 0
-    null, coef = _Newton(z[:, free], y, w, weights[free], 1.0, LINKS[link]), np.zeros(len(weights))
+    null, coef = _Newton(z[:, free], y, w, weights[free], 1.0, family), np.zeros(len(weights))
     coef[free], eta = null.solve(np.ones(1), 0, coef[free], np.zeros(len(y)))
     if free.all() or not len(alphas):
         return np.tile(coef, (len(alphas), 1))
 
-    newton = _Newton(z, y, w, weights, l1_ratio, LINKS[link])
+    newton = _Newton(z, y, w, weights, l1_ratio, family)
     problem, alpha_max, start = newton.problem, alphas[0], 0
     if l1_ratio > 0:
         pull = np.abs(problem.matrix @ newton.quadratic(eta)[0]) - newton.tolerance * problem.norms
@@ -65,7 +65,7 @@ def logit_path(
         guess = kernels.carried(etas[0], etas[1], ahead[row])
         steps[row], eta = newton.solve(grid, row, steps[row - 1] if row else coef, etas[1], guess)
         etas[0], etas[1], row = etas[1], eta, row + 1
-        if link == "logit" and newton.dual is None:
+        if family.name == "logit" and newton.dual is None:
             row = newton.glide(grid, ahead, row, etas, steps)
     return path if len(path) == len(alphas) else path[np.r_[:start, start + asked]]
 
@@ -74,10 +74,10 @@ class _Newton:
     """Newton's method at one penalty after another, keeping the solver's factor between them."""
 
     def __init__(
-        self, z: Floats, y: Floats, w: Floats, weights: Floats, l1_ratio: float, link: Link
+        self, z: Floats, y: Floats, w: Floats, weights: Floats, l1_ratio: float, family: Family
     ) -> None:
         # The solvers size up rounding on the footing that no curvature exceeds 1.
-        self.y, self.w, self.link = y, w / w.max(), link
+        self.y, self.w, self.family = y, w / w.max(), family
         self.tolerance = TOLERANCE / (w.max() * np.sqrt(len(y)))
         problem = rows_problem(z, np.zeros(len(y)), weights / w.max(), l1_ratio)
         self.problem = problem._replace(curvature=np.zeros(len(y)))
@@ -86,7 +86,7 @@ class _Newton:
 
     def quadratic(self, eta: Floats) -> tuple[Floats, Floats]:
         """The residual θ and the curvature at `eta`."""
-        first, second = self.link.derivatives(eta, self.y)
+        first, second = self.family.derivatives(eta, self.y)
         return -self.w * first, self.w * kernels.floored(first, second)
 
     def glide(self, alphas: Floats, ahead: Floats, row: int, etas: Floats, path: Floats) -> int:
@@ -154,7 +154,7 @@ class _Newton:
 
         def objective(step: float) -> float:
             b = coef + step * (proposal - coef)
-            loss = self.w @ self.link.loss(eta + step * (fitted - eta), self.y)
+            loss = self.w @ self.family.loss(eta + step * (fitted - eta), self.y)
             return float(loss + alpha * (self.problem.l1 @ np.abs(b) + self.problem.l2 @ b**2 / 2))
 
         # The objective is flat along a separating column, so it alone would allow any leap.

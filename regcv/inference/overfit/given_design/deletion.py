@@ -12,14 +12,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from regcv.arrays import Floats, Ints, Mask
-from regcv.engine.block import concatenated_ranges
-from regcv.engine.run import Run
+from regcv.data.chunk import concatenated_ranges
 from regcv.inference.overfit.fitted import WholeFit
 from regcv.inference.overfit.given_design.noise import Losses, Noise, dummies
 from regcv.inference.overfit.given_design.refit import by_rows
 from regcv.inference.overfit.simulation import deleted, squares
 from regcv.linalg.moments import triangle
-from regcv.linalg.rows import CHUNK, runs_of
+from regcv.linalg.rows import BATCH_SIZE, runs_of
+from regcv.validate.run import Run
 
 SINGULAR, REGULAR = 1e-7, 1e-14  # ε, for a split that loses rank and for one that does not
 REFITTED = 30  # splits, at most
@@ -28,10 +28,10 @@ SINGLED_OUT = 300  # rows whose errors leave-one-out draws one by one
 
 def _extreme(run: Run) -> Mask:
     """The worst splits, if their errors are so large that I - H_SS may have lost all its digits."""
-    outcome = run.outcome
-    assert outcome.train_loss is not None
-    loss = outcome.test_loss[:, 0]
-    found: Mask = loss > 1e8 * outcome.train_loss[:, 0] / outcome.train_weight
+    scores = run.scores
+    assert scores.train_loss is not None
+    loss = scores.test_loss[:, 0]
+    found: Mask = loss > 1e8 * scores.train_loss[:, 0] / scores.train_weight
     (which,) = np.nonzero(found)
     found[which[np.argsort(-loss[which])[REFITTED:]]] = False
     return found
@@ -39,31 +39,31 @@ def _extreme(run: Run) -> Mask:
 
 class Deletion:
     def __init__(self, run: Run) -> None:
-        fit, block = WholeFit(run), run.sample.block
+        fit, chunk = WholeFit(run), run.data.chunk
         self.run, self.effects = run, fit.effects
-        self.root_w = np.sqrt(block.rows().weights)
-        self.basis = np.empty((len(block), fit.root.shape[1] - (fit.effects is not None)))
-        for rows in block.rows().chunks():
-            self.basis[rows.index[0] : rows.index[-1] + 1] = fit.coordinates(block, rows.index)[0]
+        self.root_w = np.sqrt(chunk.rows().weights)
+        self.basis = np.empty((len(chunk), fit.root.shape[1] - (fit.effects is not None)))
+        for rows in chunk.rows().batches():
+            self.basis[rows.index[0] : rows.index[-1] + 1] = fit.coordinates(chunk, rows.index)[0]
         rank = self.basis.shape[1] + (0 if fit.effects is None else len(fit.effects.weights))
-        self.loses_rank, self.extreme = run.outcome.rank < rank, _extreme(run)
+        self.loses_rank, self.extreme = run.scores.rank < rank, _extreme(run)
 
     def __call__(self, noise: Noise) -> Losses:
         if self.extreme.any():
             yield from by_rows(self.run, noise, self.extreme)
         basis, effects = self.basis, self.effects
-        errors = noise.rows(self.run.sample.block, 0, len(basis))
-        scores = basis.T @ errors
-        whole = squares(errors) - squares(scores)
+        errors = noise.rows(self.run.data.chunk, 0, len(basis))
+        score_sums = basis.T @ errors
+        whole = squares(errors) - squares(score_sums)
         if effects is not None:
             levels = dummies(effects.codes, len(effects.weights), self.root_w)
             sums = levels.T @ errors
             means = sums / effects.weights[:, None]
             whole -= squares(sums, means)
-        for splits, rows in self._batches(len(scores) + noise.draws):
+        for splits, rows in self._batches(len(score_sums) + noise.draws):
             ridge = np.where(self.loses_rank[splits], SINGULAR, REGULAR)[:, None, None]
             q, target = basis.take(rows, axis=0), errors.take(rows, axis=0)
-            fitted = q.reshape(rows.size, -1) @ scores
+            fitted = q.reshape(rows.size, -1) @ score_sums
             if effects is not None:
                 fitted += levels[rows.ravel()] @ means
             e = target - fitted.reshape(target.shape)
@@ -74,11 +74,11 @@ class Deletion:
 
     def _batches(self, width: int) -> Iterator[tuple[Ints, Ints]]:
         """Some splits of one size, and their (splits, size) validation rows."""
-        sizes = self.run.outcome.test_rows
+        sizes = self.run.scores.test_rows
         starts, order = np.cumsum(sizes) - sizes, np.argsort(sizes, kind="stable")
         order = order[~self.extreme[order]]
         for run in runs_of(sizes[order]):
-            step = max(1, CHUNK // (int(sizes[order[run.start]]) * width))
+            step = max(1, BATCH_SIZE // (int(sizes[order[run.start]]) * width))
             for first in range(run.start, run.stop, step):
                 splits = order[first : min(first + step, run.stop)]
                 rows = self.run.rows[concatenated_ranges(starts[splits], sizes[splits])]
@@ -111,12 +111,12 @@ class Deletion:
         slack = np.maximum(1 - leverage, REGULAR)
         residual = variance * slack
         if noise.weights.theta < 1:  # the diagonal of (I - H) diag(variance) (I - H)
-            parts = np.array_split(np.arange(len(basis)), 1 + basis.size // CHUNK)
+            parts = np.array_split(np.arange(len(basis)), 1 + basis.size // BATCH_SIZE)
             middle = sum(basis[i].T * variance[i] @ basis[i] for i in parts)
             shared = np.concatenate([np.vecdot(basis[i] @ middle, basis[i]) for i in parts])
             residual = np.maximum(variance * (1 - 2 * leverage) + shared, residual * slack)
         residual, slack = residual[order], slack[order]
-        share = 1 / self.run.outcome.train_weight
+        share = 1 / self.run.scores.train_weight
         training = np.where(self.loses_rank, 0, residual * (share.sum() - share / slack))
         validation = np.where(self.loses_rank, variance[order], residual / slack**2)
         terms = np.stack([training / share[0], validation])

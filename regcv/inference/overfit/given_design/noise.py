@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from regcv.arrays import Floats, Ints
-from regcv.engine.block import Block
+from regcv.data.chunk import Chunk
 from regcv.inference.overfit.simulation import SEED
 from regcv.inference.overfit.weighting import Weighting
 
@@ -30,15 +30,15 @@ class Noise:
     def generator(self, stream: int) -> np.random.Generator:
         return np.random.default_rng([SEED, self.seed, stream])
 
-    def rows(self, block: Block, start: int, stop: int) -> Floats:
-        first, last = block.start + start, block.start + stop
+    def rows(self, chunk: Chunk, start: int, stop: int) -> Floats:
+        first, last = chunk.start + start, chunk.start + stop
         origin = first - first % DECK
         noise = np.empty((last - origin, self.draws))
         for deck in range(0, len(noise), DECK):
             self.generator(origin + deck).standard_normal(out=noise[deck : deck + DECK])
         noise = noise[first - origin :]
         if self.weights.theta < 1:
-            variance = self.weights.variance(block.rows(np.arange(start, stop)).weights)
+            variance = self.weights.variance(chunk.rows(np.arange(start, stop)).weights)
             noise *= np.sqrt(variance)[:, None]
         return noise
 

@@ -1,6 +1,6 @@
 """Each split's own fit, applied to noise: from its rows, or from sums over cells.
 
-A fit needs the noise e only through the scores Xᵀe and eᵀe, which add over cells as moments do.
+A fit needs the noise e only through the score_sums Xᵀe and eᵀe, which add over cells as moments do.
 """
 
 from __future__ import annotations
@@ -12,21 +12,21 @@ from functools import partial
 import numpy as np
 
 from regcv.arrays import Floats, Ints, Mask
-from regcv.engine.block import Block
-from regcv.engine.refit import completed
-from regcv.engine.run import Run
-from regcv.engine.sample import Sample
+from regcv.data.chunk import Chunk
+from regcv.data.data import Data
 from regcv.inference.overfit.given_design.noise import DECK, Losses, Noise, dummies
 from regcv.inference.overfit.simulation import squares
 from regcv.inference.overfit.weighting import Weighting
-from regcv.linalg.moments import Moments, precisely
-from regcv.linalg.rows import CHUNK, runs_of, stable_order
+from regcv.linalg.moments import Moments, with_qr_fallback
+from regcv.linalg.rows import BATCH_SIZE, runs_of, stable_order
 from regcv.linalg.span import span_of
 from regcv.runtime import checkpoint
-from regcv.solvers.learner import Fit, feed
 from regcv.solvers.least_squares import on_all_columns
+from regcv.solvers.path import Fit, apply_in_form
 from regcv.splits import Round
 from regcv.splits.cells import Cells
+from regcv.validate.refit import fill_unseen_levels
+from regcv.validate.run import Run
 
 
 def _numbered(run: Run) -> Iterator[tuple[Round, Ints]]:
@@ -34,27 +34,27 @@ def _numbered(run: Run) -> Iterator[tuple[Round, Ints]]:
     return zip(run.splits.rounds, map(np.arange, starts[:-1], starts[1:]), strict=True)
 
 
-def _root(sample: Sample, test_tally: Floats, train: Moments) -> Floats:
+def _root(data: Data, test_tally: Floats, train: Moments) -> Floats:
     """(S, rank, q + 1) W such that the coefficients are Wᵀ W Xᵀe, unseen levels included."""
-    columns = sample.columns()
+    columns = data.columns()
     span = span_of(train, columns.used)
     root, left_out = on_all_columns(columns, span, span.whitener)
     fit = Fit(root.mT, span.kept.sum(axis=1), left_out)
-    completed(sample, fit, train.tally, test_tally)
+    fill_unseen_levels(data, fit, train.tally, test_tally)
     return fit.coefs
 
 
 def by_rows(run: Run, noise: Noise, only: Mask | None = None) -> Losses:
     """For absorbed effects, and terms that are learned again on each training set."""
-    sample, block = run.sample, run.sample.block
-    errors, root_w = noise.rows(block, 0, sample.n), np.sqrt(block.rows().weights)
+    data, chunk = run.data, run.data.chunk
+    errors, root_w = noise.rows(chunk, 0, data.n), np.sqrt(chunk.rows().weights)
     for round_, numbers in _numbered(run):
-        members = sample.membership(round_.cells)
+        members = data.membership(round_.cells)
         for s in range(len(round_)) if only is None else np.flatnonzero(only[numbers]):
             split = round_[s : s + 1]
-            train, effects = block.trained_on(members.training(split), "span")
+            train, effects = chunk.trained_on(members.training(split), "span")
             test = train.at(members.validation(split)[0])
-            root = feed(train, "moments", partial(_root, sample, test.tally()))[0]
+            root = apply_in_form(train, "moments", partial(_root, data, test.tally()))[0]
             seen, held = errors[train.index], errors[test.index]
             if effects is not None:
                 weights = effects.weights
@@ -70,80 +70,80 @@ def by_rows(run: Run, noise: Noise, only: Mask | None = None) -> Losses:
 
 
 def by_moments(run: Run, noise: Noise) -> Losses:
-    """One pass over the rows gives the scores of every round's cells."""
+    """One pass over the rows gives the score_sums of every round's cells."""
     rules, start = [round_.cells for round_ in run.splits.rounds], 0
-    scores = run.sample.total(partial(_scores, rules, noise))
+    score_sums = run.data.reduce(partial(_scores, rules, noise))
     for round_, numbers in _numbered(run):
-        cells = scores[start : (start := start + round_.cells.count)]
-        yield from _from_scores(run.sample, round_, numbers, cells)
+        cells = score_sums[start : (start := start + round_.cells.count)]
+        yield from _from_scores(run.data, round_, numbers, cells)
 
 
 def by_summaries(run: Run, noise: Noise) -> Losses:
-    """Large cells' scores are drawn from their moments, which is exact for one round.
+    """Large cells' score_sums are drawn from their moments, which is exact for one round.
 
     Random rounds get separate draws, since what one adds to the gap between the two errors is
     nearly independent of what another does.
     """
-    sample, rooted = run.sample, "QR" in run.outcome.routes
+    data, rooted = run.data, "QR" in run.scores.routes
     for round_, numbers in _numbered(run):
         rule, rng = round_.cells, noise.generator(numbers[0])
-        cells = spread = sample.cell_moments(rule, rooted)
+        cells = spread = data.cell_moments(rule, rooted)
         rows, scale = cells.count.astype(float), np.ones(len(cells))
         if noise.weights.theta < 1:  # eᵀe is then close to a multiple of a χ²
-            spread = sample.total(partial(_score_covariances, rule, rooted, noise.weights))
-            mean, half_variance = sample.total(partial(_variance_sums, rule, noise.weights))
+            spread = data.reduce(partial(_score_covariances, rule, rooted, noise.weights))
+            mean, half_variance = data.reduce(partial(_variance_sums, rule, noise.weights))
             scale, rows = half_variance / mean, mean**2 / half_variance
-        root, d = spread.products, sample.q + 2
+        root, d = spread.products, data.q + 2
         if not rooted:  # a cell may lack a level, which leaves its moments singular
             jitter = 1e-11 * spread.squares + np.finfo(float).tiny
             root = np.linalg.cholesky(root + jitter[..., None] * np.eye(d)).astype(float)
         # The root acts as d of the cell's rows, and the others only add to eᵀe.
         errors = rng.standard_normal((len(cells), d, noise.draws))
-        scores, own = root @ errors, np.minimum(d, rows - 0.5).astype(int)
+        score_sums, own = root @ errors, np.minimum(d, rows - 0.5).astype(int)
         total = squares(errors * (np.arange(d) < own[:, None])[..., None])
         total += rng.chisquare((rows - own)[:, None], total.shape)
-        scores[:, -1] = scale[:, None] * total
-        yield from _from_scores(sample, round_, numbers, scores)
+        score_sums[:, -1] = scale[:, None] * total
+        yield from _from_scores(data, round_, numbers, score_sums)
 
 
-def _score_covariances(rule: Cells, rooted: bool, weights: Weighting, block: Block) -> Moments:
-    rows = block.rows()
+def _score_covariances(rule: Cells, rooted: bool, weights: Weighting, chunk: Chunk) -> Moments:
+    rows = chunk.rows()
     rows = replace(rows, all_weights=rows.weights * weights.variance(rows.weights))
-    return rows.moments(rooted, block.labels(rule), rule.count)
+    return rows.moments(rooted, chunk.labels(rule), rule.count)
 
 
-def _variance_sums(rule: Cells, weights: Weighting, block: Block) -> Floats:
+def _variance_sums(rule: Cells, weights: Weighting, chunk: Chunk) -> Floats:
     """(2, cells) sums of the variances of the noise, and of their squares."""
-    variance = weights.variance(block.rows().weights)
-    labels, count = block.labels(rule), rule.count
+    variance = weights.variance(chunk.rows().weights)
+    labels, count = chunk.labels(rule), rule.count
     return np.array([np.bincount(labels, v, count)[:count] for v in (variance, variance**2)], float)
 
 
-def _scores(rules: Sequence[Cells], noise: Noise, block: Block) -> Floats:
+def _scores(rules: Sequence[Cells], noise: Noise, chunk: Chunk) -> Floats:
     """(cells, q + 2, draws) Xᵀe and then eᵀe, for the cells of one rule after another."""
     starts = np.cumsum([0, *(rule.count for rule in rules)])
-    labels = [block.labels(rule).astype(np.min_scalar_type(rule.count)) for rule in rules]
-    scores = np.zeros((starts[-1], len(block.shift), noise.draws))
-    step = DECK * max(1, 4 * CHUNK // (DECK * (noise.draws + len(block.shift))))
-    for first in range(0, len(block), step):
+    labels = [chunk.labels(rule).astype(np.min_scalar_type(rule.count)) for rule in rules]
+    score_sums = np.zeros((starts[-1], len(chunk.shift), noise.draws))
+    step = DECK * max(1, 4 * BATCH_SIZE // (DECK * (noise.draws + len(chunk.shift))))
+    for first in range(0, len(chunk), step):
         checkpoint()
-        stop = min(first + step, len(block))
-        x = block.rows(np.arange(first, stop)).weighted()[:-1].T.copy()
-        errors = noise.rows(block, first, stop)
+        stop = min(first + step, len(chunk))
+        x = chunk.rows(np.arange(first, stop)).weighted()[:-1].T.copy()
+        errors = noise.rows(chunk, first, stop)
         for start, rule, label in zip(starts, rules, labels, strict=False):
             order = stable_order(label[first:stop], rule.count)
             for run in runs_of(label[first:stop][order]):
                 rows = order[run]
-                cell, e = scores[start + label[first + rows[0]]], errors[rows]
+                cell, e = score_sums[start + label[first + rows[0]]], errors[rows]
                 cell[:-1] += x[rows].T @ e
                 cell[-1] += squares(e)
-    return scores
+    return score_sums
 
 
-def _from_scores(sample: Sample, round_: Round, numbers: Ints, cells: Floats) -> Losses:
+def _from_scores(data: Data, round_: Round, numbers: Ints, cells: Floats) -> Losses:
     def losses(splits: Round, rooted: bool) -> tuple[Floats, Floats]:
-        train, test = sample.split_moments(splits, rooted)
-        root, held = _root(sample, test.tally, train), cells[splits.held].sum(axis=1)
+        train, test = data.split_moments(splits, rooted)
+        root, held = _root(data, test.tally, train), cells[splits.held].sum(axis=1)
         if splits.window is None:
             stack = replace(train, products=cells, rooted=False, tally=np.zeros((len(cells), 0, 0)))
             seen = stack.total_of_ranges(*splits.training()).products
@@ -160,6 +160,6 @@ def _from_scores(sample: Sample, round_: Round, numbers: Ints, cells: Floats) ->
 
     if round_.window is not None:
         before = np.cumsum(np.concatenate([np.zeros_like(cells[:1]), cells]), axis=0)
-    step = max(1, min(sample.affordable // 2, 2**22 // cells[0].size))
+    step = max(1, min(data.affordable // 2, 2**22 // cells[0].size))
     for s in range(0, len(round_), step):
-        yield numbers[s : s + step], *precisely(partial(losses, round_[s : s + step]))
+        yield numbers[s : s + step], *with_qr_fallback(partial(losses, round_[s : s + step]))

@@ -1,0 +1,1 @@
+"""The rows being cross-validated, in memory or on Dask, and the effects absorbed from them."""

@@ -1,0 +1,39 @@
+"""Least squares."""
+
+from typing import Any
+
+import numpy as np
+
+from regcv.arrays import Floats
+from regcv.families.family import Family
+
+
+class Gaussian(Family):
+    name = "OLS"
+    loss_name = "mse"
+    loss_label = "MSE"
+    measures = ("mse", "rmse")
+    least_squares = True
+
+    def mean(self, eta: Floats) -> Floats:
+        return eta
+
+    def link(self, mean: Floats) -> Floats:
+        return mean
+
+    def loss(self, eta: Floats, y: Floats) -> Floats:
+        errors = y - eta
+        errors *= errors
+        return errors
+
+    def derivatives(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
+        first = eta - y
+        return first, np.ones_like(first)
+
+    def statsmodels_family(self) -> Any:
+        from statsmodels.genmod import families
+
+        return families.Gaussian()
+
+
+GAUSSIAN = Gaussian()

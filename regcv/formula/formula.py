@@ -1,0 +1,164 @@
+"""A formula, parsed against the data's column names and the caller's scope."""
+
+import ast
+import re
+from collections.abc import Collection, Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from tokenize import TokenError
+from typing import Any
+
+import pandas as pd
+from patsy.tokens import normalize_token_spacing
+
+from regcv.errors import RegcvError
+from regcv.formula.naming import INTERCEPT, is_bare, spell
+from regcv.formula.syntax import Program, translate
+from regcv.formula.terms import QUOTED, Parser, Term, tokenize
+
+_SAVED_INDEX = "Unnamed: 0"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Formula:
+    """The response and terms of a model. A factor goes by its code, such as `np.log(x)`."""
+
+    text: str
+    response: str
+    terms: tuple[Term, ...]  # without the intercept
+    intercept: bool
+    columns: dict[str, Hashable]  # the factors that are just a column
+    programs: dict[str, Program]  # the other factors
+    notes: tuple[str, ...]
+
+    @classmethod
+    def parse(
+        cls,
+        text: str,
+        columns: Iterable[Hashable],
+        scope: Mapping[str, Any],
+        reserved: Collection[Hashable] = (),
+    ) -> "Formula":
+        """Parse `text`. A `.` stands for the columns outside the response and `reserved`."""
+        if not isinstance(text, str):
+            raise RegcvError(f'formula must be text such as "y ~ x", not {type(text).__name__}.')
+        factors = _Factors(columns.tolist() if isinstance(columns, pd.Index) else columns, scope)
+        unquoted = _unquoted_columns(text, factors.known)
+        try:
+            if "#" in re.sub(QUOTED, "", text):
+                raise RegcvError("A formula cannot hold a # comment.")
+            tokens = tokenize(text)
+            if tokens.count("~") != 1 or tokens[0] == "~":
+                raise RegcvError('A formula needs a response, one ~ and terms, as in "y ~ x".')
+            middle = tokens.index("~")
+            response = factors.response(tokens[:middle])
+            factors.outside_dot.update(reserved)
+            right = Parser(tokens[middle + 1 :], factors.of).parse()
+        except RegcvError as error:
+            hints = [f" For the column {name!r} write {spell(name)}." for name in unquoted]
+            raise RegcvError(f"{error}{''.join(hints[:3])}") from None
+        terms = tuple(right.members.values())
+        used = {code for term in terms for code in term} | {response}
+        notes = [
+            f"{name} in the formula is not read as the column {name!r}. For that column write "
+            f"{spell(name)}."
+            for name in unquoted
+        ]
+        if "." in tokens and factors.codes.get(_SAVED_INDEX) in used:
+            notes.append(
+                f"The dot includes {_SAVED_INDEX!r}, which is usually the row number of a CSV "
+                "file. Read the file with index_col=0."
+            )
+        return cls(
+            text,
+            response,
+            terms,
+            right.intercept is not False,
+            {code: name for name, code in factors.codes.items() if code in used},
+            {code: program for code, program in factors.programs.items() if code in used},
+            tuple(notes),
+        )
+
+    @property
+    def variables(self) -> tuple[Hashable, ...]:
+        """The data columns that the formula reads."""
+        read = [name for program in self.programs.values() for name in program.variables]
+        return tuple(dict.fromkeys([*self.columns.values(), *read]))
+
+    @property
+    def logged(self) -> str | None:
+        """The code of y, if the response is `np.log(y)`."""
+        if self.response not in self.programs:
+            return None
+        call = ast.parse(self.response, mode="eval").body
+        if not isinstance(call, ast.Call) or len(call.args) != 1 or call.keywords:
+            return None
+        if ast.unparse(call.func) not in ("np.log", "numpy.log"):
+            return None
+        return ast.get_source_segment(self.response, call.args[0])
+
+    def __repr__(self) -> str:
+        return f"Formula({self.text!r})"
+
+
+class _Factors:
+    """Collects the factors that the parser meets. A column has one code, however it is spelled."""
+
+    def __init__(self, columns: Iterable[Hashable], scope: Mapping[str, Any]) -> None:
+        self.known = dict.fromkeys(columns)
+        self.codes: dict[Hashable, str] = {}
+        self.programs: dict[str, Program] = {}
+        self.outside_dot: set[Hashable] = set()
+        self._scope = scope
+
+    def response(self, tokens: list[str]) -> str:
+        while tokens[0] == "(" and tokens[-1] == ")" and len(tokens) == 3:
+            tokens = tokens[1:-1]
+        if len(tokens) != 1 or tokens[0] == ".":
+            raise RegcvError(
+                f"The response must be one column or expression. For arithmetic write "
+                f"I({' '.join(tokens)})."
+            )
+        (code,) = self.of(tokens[0])
+        self.outside_dot.update(self.programs[code].variables if self.programs else self.codes)
+        return code
+
+    def of(self, atom: str) -> list[str]:
+        if atom == ".":
+            names = [name for name in self.known if name not in self.outside_dot]
+            return [self.codes.setdefault(name, spell(name)) for name in names]
+        if atom in self.known and is_bare(atom):
+            return [self.codes.setdefault(atom, atom)]
+        if atom == INTERCEPT:
+            raise RegcvError(f"{INTERCEPT} is the name of the constant, which is written 1.")
+        code = normalized(atom)
+        if code not in self.programs:
+            program = translate(code, self.known, self._scope)
+            if program.inputs == ("_exact(0)",) and program.outer is None:
+                return [self.codes.setdefault(program.variables[0], code)]
+            self.programs[code] = program
+        return [code]
+
+
+@lru_cache(maxsize=1024)
+def normalized(code: str) -> str:
+    """Code with patsy's spacing, which is how columns are named."""
+    try:
+        return str(normalize_token_spacing(code.strip()))
+    except (TokenError, SyntaxError, AssertionError):
+        return code
+
+
+def _unquoted_columns(text: str, columns: Iterable[Hashable]) -> list[str]:
+    """Columns that need Q() and appear in the text without it."""
+    bare = re.sub(QUOTED, '""', text)
+    odd = (
+        n for n in columns if isinstance(n, str) and not is_bare(n) and n == n.strip() and n in bare
+    )
+    return [
+        name
+        for name in odd
+        if name not in ("", "0", "1", ".")
+        and re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.(])", bare)
+        and not (name.isdecimal() and not re.search(rf"[~+]\s*{name}\s*($|\+)", bare))
+    ]

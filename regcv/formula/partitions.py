@@ -1,0 +1,227 @@
+"""One design from many partitions, none of which is ever held with another.
+
+A first pass surveys each partition: it counts rows and keeps a few witnesses, among them a row of
+every level. The witnesses make an ordinary design, so levels, contrasts, names and refusals are
+those of the whole frame. Its recipe then builds each partition's columns.
+"""
+
+from __future__ import annotations
+
+import re
+import zlib
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from regcv.arrays import Codes, Floats, Ints
+from regcv.errors import RegcvError
+from regcv.formula.build import build_design, evaluated, no_rows_left, worst_first
+from regcv.formula.dependence import reads_other_rows
+from regcv.formula.design import Design
+from regcv.formula.evaluation import finite
+from regcv.formula.formula import Formula
+from regcv.formula.frames import Table, needs_all_rows
+from regcv.formula.keys import read_key
+from regcv.formula.levels import MAX_LEVELS
+from regcv.formula.matrix import assemble
+from regcv.formula.terms import QUOTED
+from regcv.formula.values import Levels, Value, as_levels, interpret, take, without_unused
+
+WITNESSES = 10_000  # rows in all, besides one for each level
+
+_ACROSS_ROWS = re.compile(
+    r"\.\s*(groupby|rolling|expanding|ewm|shift|roll|diff|pct_change|[fb]fill|interpolate|rank|qcut"
+    r"|duplicated|factorize|n?unique|value_counts|mode|average|cum\w+"
+    r"|(nan)?(mean|median|std|var|sum|min|max|quantile|percentile))\s*\("
+)
+
+
+def checksum(response: Floats) -> int:
+    return zlib.crc32(np.ascontiguousarray(response).data)
+
+
+def _refuse_other_rows(code: str) -> NoReturn:
+    raise RegcvError(
+        f"{code} depends on other rows than its own, so it cannot be computed partition by "
+        "partition. Compute it with Dask and assign it to a column, or write its numbers out: "
+        "I(x - 3.2), poly(x, 3, raw=True), or bs() with knots=, lower_bound= and upper_bound=."
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """What the first pass keeps of one partition."""
+
+    passed: int
+    used: int
+    dropped: Counter[str]
+    weight: float
+    checksum: int  # of the response, in its order
+    witnesses: pd.DataFrame
+    keys: pd.DataFrame  # a row for each combination of the key columns
+    key_rows: Ints  # and how many rows have it
+
+
+@dataclass(frozen=True, eq=False)
+class Reader:
+    """Reads partitions for one model. `weights` and `keys` name columns or index levels."""
+
+    formula: Formula
+    weights: Hashable | None
+    keys: Mapping[str, Hashable]
+
+    def __post_init__(self) -> None:
+        # Probing cannot show that x.fillna(x.mean()) reads other rows until it meets a gap.
+        for code, program in self.formula.programs.items():
+            if _ACROSS_ROWS.search(re.sub(QUOTED, "", code)):
+                _refuse_other_rows(code)
+            for name, value in program.scope.items():
+                if not program.variables and hasattr(value, "__array__"):
+                    raise RegcvError(
+                        f"With a Dask frame, {name} must be a column of the data and not a "
+                        "variable with one value a row. Add it with data.assign()."
+                    )
+
+    def survey(self, frame: pd.DataFrame, share: float) -> Survey:
+        """`share` is the partition's part of the witnesses."""
+        key_columns = [name for name in dict.fromkeys(self.keys.values()) if name in frame]
+        if not len(frame):
+            return Survey(0, 0, Counter(), 0, 0, frame, frame[key_columns], np.empty(0, np.intp))
+        sample, weights, keys = evaluated(self.formula, frame, self.weights, self.keys, _leniently)
+        usable = sample.complete()
+        block, rows = sample.block(usable), np.flatnonzero(usable)
+        for code, expression in sample.expressions.items() if len(rows) else ():
+            reading = sample.readings[code]
+            if not expression.stateful and reads_other_rows(
+                expression, sample.table, reading, rows
+            ):
+                _refuse_other_rows(code)
+        code = self.formula.response
+        response = block[code] if code in block.plain else block.values.get(code)
+        shown: list[Ints] = [np.arange(0, len(rows), int(len(rows) / (share * WITNESSES)) + 1)]
+        for value in [response, *block.values.values()] if len(rows) else ():
+            if isinstance(value, Levels):
+                shown.append(_first_rows(value.values))
+            elif value is not None:
+                shown.append(np.array([value[:, 0].argmin(), value[:, 0].argmax()]))
+        combination = np.zeros(len(rows) if keys else 0, np.intp)
+        for key in keys.values():
+            combination = pd.factorize(combination * len(key.labels) + key.values[rows])[0]
+        return Survey(
+            len(frame),
+            len(rows),
+            Counter({cause: int(gap.sum()) for cause, gap in sample.gaps.items()}),
+            len(rows) if weights is None else weights[rows].sum(),
+            checksum(response) if isinstance(response, np.ndarray) else 0,
+            frame.take(rows[np.unique(np.concatenate(shown))]),
+            frame[key_columns].take(rows[_first_rows(combination)]),
+            np.bincount(combination),
+        )
+
+    def outline(self, surveys: Sequence[Survey]) -> Outline:
+        dropped = worst_first(sum((survey.dropped for survey in surveys), Counter[str]()))
+        full = [survey for survey in surveys if survey.used]
+        if not full:
+            raise RegcvError(no_rows_left(sum(survey.passed for survey in surveys), dropped))
+        witnesses = pd.concat([survey.witnesses for survey in full])
+        if len(witnesses) > 2 * WITNESSES:  # each partition brought a row of each level
+            witnesses = self.survey(witnesses, 1).witnesses
+        model = build_design(self.formula, witnesses, weights=self.weights, keys=self.keys)
+        for code in model.beyond_row:
+            _refuse_other_rows(code)
+        table = Table(pd.concat([survey.keys for survey in full]))
+        keys = {role: without_unused(read_key(table, role, c)) for role, c in self.keys.items()}
+        return Outline(model, keys, dropped, np.concatenate([survey.key_rows for survey in full]))
+
+    def design(self, outline: Outline, frame: pd.DataFrame) -> Design:
+        """The usable rows of one partition, of which there must be some."""
+        recipe, response = outline.recipe, self.formula.response
+        sample, weights, keys = evaluated(
+            self.formula, frame, self.weights, self.keys, recipe.interpret
+        )
+        usable = sample.complete()
+        block, rows = sample.block(usable), np.flatnonzero(usable)
+        for code, expression in recipe.expressions.items():
+            if expression.stateful:
+                result = expression.apply(sample.inputs(code, block.rows))
+                block.values[code] = finite(code, recipe.interpret(code, result))
+        levels = []
+        for code in recipe.layout.factors:
+            found = block[code]
+            assert isinstance(found, Levels)
+            block.values[code] = found = recipe.match_levels(found)
+            levels.append(found.values)
+        matrix = assemble(recipe.layout, recipe.layout.subterms(), block)
+        constant = None if self.formula.intercept else recipe.constant
+        if constant is not None and not np.allclose(matrix @ constant, 1, rtol=0, atol=1e-9):
+            raise RegcvError(
+                "Some columns add up to a constant on nearly all rows but not on all, so it is "
+                "unclear whether they stand in for the intercept. Keep the intercept in."
+            )
+        y = block[response]
+        assert not isinstance(y, Levels)
+        return replace(
+            outline.model,
+            matrix=matrix,
+            response=np.ascontiguousarray(y[:, 0]),
+            weights=None if weights is None else weights[rows],
+            rows=rows,
+            index=take(frame.index, block.rows),
+            keys={role: outline.renumbered(role, take(k, block.rows)) for role, k in keys.items()},
+            level_codes=tuple(levels),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Outline:
+    """What is known of the whole design. It stands in for a Design, and refuses to give rows."""
+
+    model: Design  # of the witnesses
+    keys: dict[str, Codes]  # of each partition's combinations of keys, not of rows
+    dropped: dict[str, int]
+    key_rows: Ints
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("recipe", "notes", "classes", "relearned"):
+            return getattr(self.model, name)
+        if name in Design.__dataclass_fields__ or name in ("relearn", "model_inputs"):
+            needs_all_rows("This")
+        raise AttributeError(name)
+
+    def renumbered(self, role: str, key: Codes) -> Codes:
+        labels = self.keys[role].labels
+        return Codes(
+            key.name, pd.Index(labels).get_indexer(pd.Index(key.labels))[key.values], labels
+        )
+
+    def without_rows(self) -> Outline:
+        """All that a partition's task needs."""
+        model, none = self.model, np.empty(0, np.intp)
+        block = replace(model._block, table=Table(model._block.table.frame.iloc[:0].copy()))
+        emptied: dict[str, Any] = dict.fromkeys(
+            ["matrix", "response", "weights", "rows", "index"], none
+        )
+        model = replace(model, **emptied, keys={}, level_codes=(), _block=block)
+        return Outline(model, {r: take(k, none) for r, k in self.keys.items()}, self.dropped, none)
+
+
+def _leniently(code: str, result: Any) -> Value:
+    """Whether text is a factor or numbers in disguise is for all partitions together to say."""
+    try:
+        return interpret(code, result)
+    except RegcvError:
+        levels = as_levels(code, result)
+        if len(levels.labels) > MAX_LEVELS:
+            raise
+        return levels
+
+
+def _first_rows(codes: Ints) -> Ints:
+    """The first row of each code that occurs, in the order of the codes."""
+    first = np.full(codes.max(initial=-1) + 1, -1)
+    first[codes[::-1]] = np.arange(len(codes))[::-1]
+    return first[first >= 0]

@@ -1,0 +1,69 @@
+"""The names that a formula takes from its caller, kept so that they survive pickling."""
+
+import builtins
+import copy
+import io
+import pickle
+from collections.abc import Mapping
+from typing import Any
+
+import cloudpickle
+import numpy as np
+import pandas as pd
+import patsy.builtins
+from patsy.util import no_pickling
+
+from regcv.formula.transforms import bs, center, poly, standardize
+from regcv.formula.values import C
+
+_OURS = {"C": C, "bs": bs, "center": center, "standardize": standardize, "scale": standardize}
+_KNOWN: dict[str, Any] = {
+    **vars(builtins),
+    **{name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__},
+    **_OURS,
+    "poly": poly,
+    "np": np,
+    "pd": pd,
+}
+_REPLACED = {id(getattr(patsy.builtins, name)): ours for name, ours in _OURS.items()}
+
+
+def own_version(value: Any) -> Any:
+    """regcv's counterpart of a function imported from patsy; any other value as it is."""
+    return _REPLACED.get(id(value), value)
+
+
+def look_up(name: str, scope: Mapping[str, Any], *, called: bool) -> Any:
+    """The value of a name now, safe from later changes. Raises KeyError if there is none.
+
+    A caller's variable such as `scale = 2` does not hide the function in `scale(x)`.
+    """
+    if name not in scope or (called and name in _KNOWN and not callable(scope[name])):
+        return _KNOWN[name]
+    value = scope[name]
+    if isinstance(value, pd.Series | pd.DataFrame):
+        return value.copy(deep=False)
+    if isinstance(value, np.ndarray | list | dict | set):
+        return copy.copy(value)
+    return own_version(value)
+
+
+class Captured(dict[Any, Any]):
+    """A dict that pickles modules, lambdas, local classes and patsy's objects too."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        buffer = io.BytesIO()
+        _Pickler(buffer).dump(dict(self))
+        return _load, (buffer.getvalue(),)
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        # patsy forbids pickling only because it makes no promise across its versions.
+        if getattr(type(value), "__getstate__", None) is no_pickling:
+            return object.__new__, (type(value),), vars(value)
+        return super().reducer_override(value)
+
+
+def _load(payload: bytes) -> Captured:
+    return Captured(pickle.loads(payload))

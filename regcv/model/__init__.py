@@ -1,0 +1,1 @@
+"""How a model is to be fitted, and the fitted model."""
