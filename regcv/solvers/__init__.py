@@ -1,1 +1,30 @@
-"""Solvers: moments or rows in, coefficients out."""
+"""The solvers, which turn a training set into coefficients.
+
+The layers above get a solver from the two functions here, and never ask which one it is.
+"""
+
+from regcv.arrays import Floats
+from regcv.families.family import Family
+from regcv.linalg.columns import Columns
+from regcv.solvers.least_squares import LeastSquares
+from regcv.solvers.logit import MaximumLikelihood
+from regcv.solvers.path import PenalizedPath, UnpenalizedPath
+from regcv.solvers.penalized import PenalizedLeastSquares
+from regcv.solvers.penalized_logit import PenalizedLikelihood
+from regcv.solvers.penalty import Penalty
+
+__all__ = ["LeastSquares", "MaximumLikelihood", "Penalty", "penalized_path", "unpenalized_path"]
+
+
+def unpenalized_path(columns: Columns, family: Family) -> UnpenalizedPath:
+    """The solver for least squares or maximum likelihood on `columns`."""
+    return LeastSquares(columns) if family.least_squares else MaximumLikelihood(columns, family)
+
+
+def penalized_path(
+    columns: Columns, family: Family, penalty: Penalty, alphas: Floats
+) -> PenalizedPath:
+    """The solver for a penalised fit at each of `alphas`, which descend. Only the last may be 0."""
+    if family.least_squares:
+        return PenalizedLeastSquares(columns, penalty, alphas)
+    return PenalizedLikelihood(columns, penalty, alphas, family)

@@ -45,6 +45,7 @@ class LeastSquares:
     columns: Columns
     family: Family = GAUSSIAN
     invariance: Invariance = "span"
+    candidates = 1
 
     def form(self, n: int, q: int) -> Form:
         return "moments"
@@ -56,7 +57,7 @@ class LeastSquares:
         coefs, left_out = on_all_columns(self.columns, span, span.regress(response, used))
         return Fit(coefs.mT, span.kept.sum(axis=1), left_out)
 
-    def covariance_root(self, training: Moments) -> Floats:
+    def covariance_root(self, training: Moments, coefs: Floats | None = None) -> Floats:
         """(q + 1, rank) W: the columns times W are orthonormal, and W Wᵀ inverts XᵀX."""
         span = span_of(training, self.columns.used)
         return on_all_columns(self.columns, span, span.whitener)[0][0][:, span.kept[0]]

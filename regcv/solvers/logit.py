@@ -86,6 +86,7 @@ class MaximumLikelihood:
     family: Family
     start: Floats | None = None  # affects the number of steps, never the answer
     invariance: Invariance = "span"
+    candidates = 1
 
     def form(self, n: int, q: int) -> Form:
         return "rows"

@@ -12,8 +12,10 @@ from typing import Any, Literal, Protocol, TypeVar
 
 from regcv.arrays import Floats, Ints, Invariance, Mask
 from regcv.families.family import Family
+from regcv.linalg.columns import Columns
 from regcv.linalg.moments import with_qr_fallback
 from regcv.linalg.rows import Rows
+from regcv.solvers.penalty import Grid, Penalty
 
 R = TypeVar("R")
 
@@ -32,6 +34,12 @@ class Fit:
 
 
 class Path(Protocol):
+    """A sequence of candidate models that are fitted together, such as a lasso at L penalties."""
+
+    @property
+    def candidates(self) -> int:
+        """L, the number of fits along the path."""
+
     @property
     def family(self) -> Family: ...
 
@@ -42,6 +50,39 @@ class Path(Protocol):
         """Whether `fit` wants a training set of about n rows as Moments or as Rows."""
 
     def fit(self, training: Any) -> Fit: ...
+
+
+class UnpenalizedPath(Path, Protocol):
+    """Least squares or maximum likelihood: a path with one candidate."""
+
+    @property
+    def columns(self) -> Columns: ...
+
+    def covariance_root(self, training: Any, coefs: Floats) -> Floats:
+        """A (q + 1, rank) matrix W such that W Wᵀ inverts the information at (q + 1,) `coefs`."""
+
+
+class PenalizedPath(Path, Protocol):
+    """A penalised fit at each of several penalties."""
+
+    @property
+    def columns(self) -> Columns: ...
+
+    @property
+    def penalty(self) -> Penalty: ...
+
+    @property
+    def alphas(self) -> Floats: ...
+
+    def grid(self, training: Any, size: int) -> Grid:
+        """`size` penalties that suit this training set, from the empty model downwards."""
+
+    def degrees_of_freedom(self, training: Any, fit: Fit) -> Floats:
+        """(L,) the number of non-zero slopes in the `fit` to one training set.
+
+        For ridge regression it is the effective number: the trace of the hat matrix. The constant
+        is never counted.
+        """
 
 
 def apply_in_form(rows: Rows, form: Form, compute: Callable[[Any], R]) -> R:

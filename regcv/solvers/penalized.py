@@ -152,6 +152,10 @@ class PenalizedLeastSquares:
     family: Family = GAUSSIAN
 
     @property
+    def candidates(self) -> int:
+        return len(self.alphas)
+
+    @property
     def invariance(self) -> Invariance:
         return self.penalty.invariance
 
@@ -162,6 +166,11 @@ class PenalizedLeastSquares:
     def grid(self, training: Moments | Rows, size: int) -> Grid:
         problem = _Partialled(training, self.columns, self.penalty).problem(0)[0]
         return self.penalty.grid(problem.cross, problem.diagonal, problem.weights, size)
+
+    def degrees_of_freedom(self, training: Moments | Rows, fit: Fit) -> Floats:
+        if self.penalty.l1_ratio:
+            return np.count_nonzero(fit.coefs[0, :, 1:], axis=1).astype(float)
+        return self.ridge_df(training)
 
     def ridge_df(self, training: Moments | Rows) -> Floats:
         """(L,) the trace of ridge's hat matrix, less the constant."""

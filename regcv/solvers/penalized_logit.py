@@ -40,6 +40,10 @@ class PenalizedLikelihood:
     family: Family
 
     @property
+    def candidates(self) -> int:
+        return len(self.alphas)
+
+    @property
     def invariance(self) -> Invariance:
         return self.penalty.invariance
 
@@ -109,6 +113,9 @@ class PenalizedLikelihood:
         return self.penalty.grid(
             slopes[penalized], curvatures[penalized], data.weights[penalized], size
         )
+
+    def degrees_of_freedom(self, training: Rows, fit: Fit) -> Floats:
+        return np.count_nonzero(fit.coefs[0, :, 1:], axis=1).astype(float)
 
     def fit(self, training: Rows) -> Fit:
         data, alphas = self._standardized(training), self.alphas[self.alphas > 0]

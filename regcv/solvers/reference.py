@@ -200,6 +200,10 @@ class Reference:
     alphas: Floats | None = None
 
     @property
+    def candidates(self) -> int:
+        return 1 if self.alphas is None else len(self.alphas)
+
+    @property
     def invariance(self) -> Invariance:
         return "span" if self.penalty is None else self.penalty.invariance
 
