@@ -1,8 +1,7 @@
-"""Text, HTML, Markdown, LaTeX and plots, made from plain blocks and arrays."""
+"""Summaries, tables, plots and reports."""
 
 from regcv.report.digits import number, pvalue
 from regcv.report.document import (
-    Block,
     Bullets,
     Code,
     Document,
@@ -10,12 +9,13 @@ from regcv.report.document import (
     Figure,
     Heading,
     Paragraph,
-    Tabular,
 )
-from regcv.report.files import destination, write
-from regcv.report.grid import clipped
-from regcv.report.html import to_html_fragment
-from regcv.report.text import to_text
+from regcv.report.document import Element as Block
+from regcv.report.formats.files import destination, write
+from regcv.report.formats.html import to_html_fragment
+from regcv.report.formats.text import to_text
+from regcv.report.phrases import clipped
+from regcv.report.tables import from_frame as Tabular
 
 __all__ = [
     "Block",

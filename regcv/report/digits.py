@@ -1,4 +1,4 @@
-"""Numbers as a reader wants them: four significant digits, and no more."""
+"""Format numbers with four significant digits, and p-values with two."""
 
 import math
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ def pvalue(p: float) -> str:
 
 
 def numbers(values: Sequence[float]) -> list[str]:
-    """A column of numbers, sharing their decimals if they are of like size."""
+    """Format a column of numbers, all with the same decimals if they are of similar size."""
     finite = [x for x in values if math.isfinite(x)]
     exponents = [_exponent(x) for x in finite if x]
     if not all(_is_plain(x) for x in finite if x):

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from regcv.report import number, pvalue
-from regcv.report.digits import numbers
+from regcv.report.digits import number, numbers, pvalue
 
 
 @pytest.mark.parametrize(

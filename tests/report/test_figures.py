@@ -1,4 +1,6 @@
-from itertools import combinations
+import re
+import time
+from concurrent.futures import ThreadPoolExecutor
 from xml.etree import ElementTree
 
 import matplotlib.figure
@@ -8,9 +10,11 @@ import pytest
 from statsmodels.stats.proportion import proportion_confint
 
 from regcv.errors import RegcvError
-from regcv.report import Document, Figure, figures, write
+from regcv.report import figures
+from regcv.report.document import Document, Figure
 from regcv.report.figures.style import short_names
-from regcv.report.images import SIZE, image
+from regcv.report.formats.files import write
+from regcv.report.formats.images import SIZE, image
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -25,7 +29,7 @@ def ax():
 
 def svg_texts(plot):
     root = ElementTree.fromstring(image(Figure(plot, ""), "svg"))
-    return {node.text for node in root.iterfind(".//{*}text")}
+    return {re.sub(r"^\d+  ", "", node.text or "") for node in root.iterfind(".//{*}text")}
 
 
 @pytest.mark.parametrize(
@@ -107,12 +111,16 @@ def test_a_null_without_draws_is_refused(ax):
         figures.null_ratio(ax, [np.nan], 0.1, np.nan, 0.5)
 
 
-def test_names_of_tied_points_do_not_overlap(ax):
-    figures.complexity(ax, [f"model {i}" for i in range(6)], [3] * 6, [1] * 6, [2] * 6)
-    ax.figure.draw_without_rendering()
-    boxes = [text.get_bbox_patch().get_window_extent() for text in ax.texts]
-    assert len(boxes) == 6
-    assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
+def test_tied_points_share_a_label_and_the_key_ranks_the_names(ax):
+    figures.complexity(ax, ["a", "b", "c"], [3, 3, 5], [1] * 3, [2, 2, 1.5])
+    assert [text.get_text() for text in ax.texts] == ["1", "2, 3", "1  c\n2  a\n3  b"]
+
+
+def test_drawing_from_threads_leaves_the_settings_alone():
+    slow = Figure(lambda ax: time.sleep(0.02), "")
+    with matplotlib.rc_context({"font.size": 17}), ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda _: image(slow, "svg"), range(6)))
+        assert matplotlib.rcParams["font.size"] == 17
 
 
 def test_shortened_names_stay_distinct():

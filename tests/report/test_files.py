@@ -10,7 +10,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from regcv.errors import RegcvError
-from regcv.report import (
+from regcv.report.document import (
     Bullets,
     Code,
     Document,
@@ -18,10 +18,11 @@ from regcv.report import (
     Figure,
     Heading,
     Paragraph,
-    Tabular,
-    to_html_fragment,
-    write,
 )
+from regcv.report.formats.files import write
+from regcv.report.formats.html import to_html_fragment
+from regcv.report.formats.latex import to_latex
+from regcv.report.tables import from_frame
 
 AWKWARD = [
     *["<b>", "R&D_5%", "a|b", "$x$", "città", "*x*", "[T.a]", "~", "^", "a\\", r"\input{x}", "`x`"],
@@ -33,8 +34,8 @@ LINE = Figure(lambda ax: ax.plot([0, 1]), "A line")
 
 def everywhere(text):
     frame = pd.DataFrame({text: [text]}, index=[text])
-    blocks = [Heading(text), Paragraph(text), Paragraph(text, lead=True), Facts([("k", text)])]
-    return Document(text, [*blocks, Bullets([text]), Tabular(frame, text), Code(text)])
+    elements = [Heading(text), Paragraph(text), Paragraph(text, lead=True), Facts([("k", text)])]
+    return Document(text, [*elements, Bullets([text]), from_frame(frame, text), Code(text)])
 
 
 def texts_in(html):
@@ -65,30 +66,45 @@ def test_a_newline_does_not_end_a_markdown_row(tmp_path):
     not (shutil.which("pdflatex") and shutil.which("pdftotext")), reason="needs TeX and poppler"
 )
 def test_latex_compiles_fits_and_prints_text_as_typed(tmp_path):
-    blocks = [block for text in AWKWARD for block in everywhere(text).blocks]
+    elements = [element for text in AWKWARD for element in everywhere(text).elements]
     alphabets = " ".join(map(chr, [*range(0x250), *range(0x370, 0x460), *range(0x2000, 0x2300)]))
     formula = " + ".join(f"x_{j}" for j in range(3000))
-    blocks += [
-        *everywhere("收入 β\n\n[x]").blocks,
+    elements += [
+        *everywhere("收入 β\n\n[x]").elements,
         Paragraph(alphabets),
         Facts([("Formula", formula), ("Name", "long" * 60)]),
-        Tabular(pd.DataFrame({"formula": [formula] * 5})),
-        Tabular(pd.DataFrame(-1.5, range(90), range(25)), max_rows=None),
+        from_frame(pd.DataFrame({"formula": [formula] * 5})),
+        from_frame(pd.DataFrame(-1.5, range(90), range(25)), max_rows=None),
         Bullets([]),
         LINE,
     ]
-    report = write(Document("T", blocks), tmp_path / "50% of città.tex")
+    report = write(Document("T", elements), tmp_path / "50% of città.tex")
     report.rename(tmp_path / "r.tex")
     (tmp_path / "main.tex").write_text(
-        r"\documentclass{article}\usepackage{booktabs,graphicx,lmodern}"
+        r"\documentclass{article}\usepackage[T1]{fontenc}\usepackage{booktabs,graphicx,lmodern}"
         r"\begin{document}\input{r}\end{document}"
     )
     command = ["pdflatex", "-interaction=nonstopmode", "main"]
     log = subprocess.run(command, cwd=tmp_path, capture_output=True).stdout.decode("latin-1")
     assert re.findall(r"^(?:!|Overfull).*", log, re.MULTILINE) == []
     printed = subprocess.check_output(["pdftotext", "-raw", "main.pdf", "-"], cwd=tmp_path).decode()
-    assert [text for text in AWKWARD if printed.count(text) < PLACES - 1] == []
+    printed = printed.translate(str.maketrans("∼’‘ˆ", "~'`^", " "))  # typographic forms
+    assert [t for t in AWKWARD if printed.count(t.replace(" ", "")) < PLACES - 1] == []
     assert "[U+6536]" in printed
+
+
+def test_latex_is_what_a_person_would_write():
+    text = "The heteroskedasticity-robust fit of y ~ R&D + C(region)[T.New York] has p < 0.001."
+    frame = pd.DataFrame({"Estimate": [-1.5, 20.25]}, ["x_1", "доход"])
+    source = to_latex(Document("T", [Paragraph(text), from_frame(frame)]), [])
+    expected = [
+        r"The heteroskedasticity-robust fit of y $\sim$ R\&D",
+        "C(region)[T.New York] has p $<$ 0.001.",
+        r"\begin{tabular}{lr}",
+        r"x\_1 & $-$1.50 \\",
+        r"\regcvchar{доход}",
+    ]
+    assert [line for line in expected if line not in " ".join(source.split())] == []
 
 
 def test_html_is_one_file_that_is_the_same_on_every_run(tmp_path):

@@ -4,23 +4,25 @@ import sys
 import numpy as np
 import pandas as pd
 
-from regcv.report import Bullets, Document, Facts, Figure, Heading, Paragraph, Tabular, to_text
+from regcv.report.document import Bullets, Document, Facts, Figure, Heading, Paragraph
+from regcv.report.formats.text import to_text
+from regcv.report.tables import from_frame
 
 
 def table_lines(frame, **options):
-    return to_text(Document("T", [Tabular(frame, **options)])).splitlines()[3:]
+    return to_text(Document("T", [from_frame(frame, **options)])).splitlines()[2:]
 
 
 def test_layout():
-    blocks = [
+    elements = [
         Paragraph("It holds.", lead=True),
         Facts([("Rows", "51"), ("Formula", "y ~ x")]),
         Figure(lambda ax: 1 / 0, "never drawn"),
         Heading("Notes"),
         Bullets(["one\ntwo"]),
     ]
-    assert to_text(Document("Title", blocks)) == (
-        f"Title\n{'=' * 80}\n\n| It holds.\n\nRows     51\nFormula  y ~ x\n\n"
+    assert to_text(Document("Title", elements)) == (
+        f"Title\n{'=' * 80}\nIt holds.\n\nRows     51\nFormula  y ~ x\n\n"
         "Notes\n-----\n\n- one\n  two"
     )
 
@@ -65,8 +67,24 @@ def test_a_wide_table_fits_and_loses_nothing():
     assert {str(x) for x in range(100, 140)} <= set(" ".join(lines).split())
 
 
+def test_no_name_is_broken_across_lines():
+    names = ["C(region, Treatment('North East'))[T.New York]", "I(np.log(age + 1) ** 2)", "a_b-c"]
+    for shift in range(0, 80, 7):
+        text = to_text(Document("T", [Paragraph(" ".join(["x" * shift, *names * 3]))]))
+        assert [text.count(name) for name in names] == [3, 3, 3]
+    lines = table_lines(pd.DataFrame(1234.5, names, [f"column {j}" for j in range(9)]))
+    assert max(map(len, lines)) <= 80
+    assert all(line.startswith((*names, " ", "-")) for line in lines if line)
+
+
+def test_a_formula_without_spaces_breaks_between_terms():
+    terms = [f"variable{j}" for j in range(30)]
+    text = to_text(Document("T", [Paragraph("y~" + "+".join(terms))]))
+    assert all(line.endswith("+") for line in text.splitlines()[2:-1])
+
+
 def test_wide_characters_count_twice():
-    assert to_text(Document("T", [Paragraph("收" * 50)])).splitlines()[3:] == ["收" * 40, "收" * 10]
+    assert to_text(Document("T", [Paragraph("收" * 50)])).splitlines()[2:] == ["收" * 40, "收" * 10]
 
 
 def test_nothing_heavy_is_imported():

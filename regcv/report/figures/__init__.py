@@ -11,7 +11,7 @@ from regcv.report.figures.comparisons import complexity, differences
 from regcv.report.figures.fit import null_ratio, predictions
 from regcv.report.figures.penalties import coefficient_paths, cv_curve, selection_rates
 from regcv.report.figures.splits import split_diagram, split_errors
-from regcv.report.images import SIZE
+from regcv.report.formats.images import SIZE
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -10,8 +10,15 @@ from numpy.typing import ArrayLike
 
 from regcv.measures import wilson
 from regcv.report.digits import numbers
-from regcv.report.figures.placement import name_points
-from regcv.report.figures.style import BLUE, GREY, SMALL, label_axes, legend, short_names
+from regcv.report.figures.style import (
+    BLUE,
+    GREY,
+    SMALL,
+    label_axes,
+    legend,
+    number_points,
+    short_names,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -20,12 +27,17 @@ _BUBBLE_AREA = 700  # square points, for the largest SD
 
 
 def roc(ax: Axes, fpr: ArrayLike, tpr: ArrayLike, auc: float) -> None:
-    """The ROC curve of held-out probabilities."""
+    """The ROC curve of all held-out probabilities.
+
+    ``auc`` compares rows within a fold only, so it can differ from the area under this curve.
+    """
     x, y = np.asarray(fpr, float), np.asarray(tpr, float)
-    # x + y only grows along the curve, so this drops no corner that is wide enough to see.
+    # Keep about 2,000 points. As x + y only grows along the curve, no visible corner is lost.
     moves = np.diff(np.floor(1000 * (x + y)), prepend=np.nan, append=np.nan) != 0
     corners = moves[:-1] | moves[1:]
-    ax.plot(x[corners], y[corners], color=BLUE, lw=1.8, label=f"Held out, AUC {auc:.3f}")
+    ax.plot(
+        x[corners], y[corners], color=BLUE, lw=1.8, label=f"Held out; AUC within folds {auc:.3f}"
+    )
     ax.plot([0, 1], [0, 1], "--", color=GREY, lw=1, label="Chance")
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), aspect="equal")
     ax.legend(loc="lower right", fontsize=SMALL, frameon=False)
@@ -82,8 +94,6 @@ def accuracy_bubbles(
     accuracy_sd: ArrayLike,
 ) -> None:
     """Accuracy against false-negative rate, with areas in proportion to the SD of accuracy."""
-    from matplotlib.lines import Line2D
-
     y, x, sd = (np.asarray(v, float) for v in (accuracy, false_negative_rate, accuracy_sd))
     sd = np.nan_to_num(sd)
     areas = _BUBBLE_AREA * sd / (sd.max() or 1)
@@ -93,22 +103,6 @@ def accuracy_bubbles(
     ax.locator_params(axis="x", nbins=6)
     label_axes(ax, "False-negative rate", "Accuracy")
     if sd.any():
-        keys = [
-            Line2D([], [], ls="", marker="o", ms=np.sqrt(_BUBBLE_AREA * part), c=BLUE, alpha=0.3)
-            for part in (1, 0.25)
-        ]
-        ax.legend(
-            keys,
-            [f"{sd.max() * part:.2g}" for part in (1, 0.25)],
-            title="SD of\naccuracy",
-            loc="upper left",
-            bbox_to_anchor=(1, 1),
-            labelspacing=2,
-            handletextpad=1.4,
-            fontsize=SMALL,
-            title_fontsize=SMALL,
-            frameon=False,
-        )
+        ax.set_title(f"Area shows the SD of accuracy, at most {sd.max():.2g}", fontsize=SMALL)
     order = np.argsort(-y, kind="stable")
-    radii = np.maximum(np.sqrt(areas) / 2, 3)
-    name_points(ax, x[order], y[order], [names[i] for i in order], radii[order])
+    number_points(ax, x[order], y[order], [names[i] for i in order])

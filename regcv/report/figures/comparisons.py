@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from regcv.report.figures.placement import name_points
 from regcv.report.figures.style import (
     BLUE,
     GREY,
@@ -20,6 +19,7 @@ from regcv.report.figures.style import (
     label_axes,
     legend,
     name_rows,
+    number_points,
 )
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def differences(
     xlabel: str = "Difference in MSE",
     by: str = "Model",
 ) -> None:
-    """Paired differences with their intervals, in the order given. Of many, the first few."""
+    """Paired differences with their intervals, for the first 20 names in the order given."""
     x, left, right = (np.asarray(v, float)[:MOST_NAMES] for v in (difference, low, high))
     rows = np.arange(len(x))
     ax.axvline(0, color=GREY, lw=1, ymax=0.88)
@@ -75,7 +75,10 @@ def complexity(
     *,
     measure: str = "MSE",
 ) -> None:
-    """Both errors by number of parameters. Among ties, lines pass through the best model."""
+    """Training and validation error by number of parameters.
+
+    Where several models have the same size, the lines pass through the best of them.
+    """
     x, fitted, held_out = (np.asarray(v, float) for v in (parameters, training, validation))
     order = np.argsort(held_out, kind="stable")
     best = pd.Series(order).groupby(x[order]).first().to_numpy()
@@ -91,4 +94,4 @@ def complexity(
     count_ticks(ax)
     label_axes(ax, "Number of parameters", measure)
     legend(ax, 2)
-    name_points(ax, x[order], held_out[order], [names[i] for i in order])
+    number_points(ax, x[order], held_out[order], [names[i] for i in order])

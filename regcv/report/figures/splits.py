@@ -10,7 +10,6 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from regcv.arrays import Floats
-from regcv.report.figures.placement import name_points
 from regcv.report.figures.style import (
     BLUE,
     MOST_NAMES,
@@ -21,13 +20,14 @@ from regcv.report.figures.style import (
     label_axes,
     legend,
     name_rows,
+    number_points,
 )
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_POINTS = 1_000
-_RUNS = 250
+_BINS = 250
 
 
 def split_errors(
@@ -65,7 +65,7 @@ def split_errors(
     order = np.argsort(x, kind="stable")
     for name, errors, colour, marker in series:
         if len(x) > _MOST_POINTS:
-            _runs(ax, x[order], errors[order], name, colour)
+            _binned(ax, x[order], errors[order], name, colour)
         else:
             line = "-" if dated or connect else ""
             size = 5 if len(x) <= 60 else 2.5
@@ -78,7 +78,7 @@ def split_errors(
     legend(ax, 2)
     if named:
         worst = np.argsort(-held_out)[:5]
-        name_points(ax, x[worst].astype(float), held_out[worst], list(index[worst]))
+        number_points(ax, x[worst].astype(float), held_out[worst], list(index[worst]))
 
 
 def _positions(index: pd.Index) -> NDArray[Any]:
@@ -89,12 +89,12 @@ def _positions(index: pd.Index) -> NDArray[Any]:
     return index.to_numpy()
 
 
-def _runs(ax: Axes, x: NDArray[Any], errors: Floats, name: str, colour: str) -> None:
-    """The mean of each run of neighbouring splits and, so that no outlier is lost, its worst."""
-    length = -(-len(x) // _RUNS)
-    runs = pd.Series(errors).groupby(np.arange(len(x)) // length)
+def _binned(ax: Axes, x: NDArray[Any], errors: Floats, name: str, colour: str) -> None:
+    """Draw the mean error in bins of neighbouring splits, and each bin's largest error."""
+    length = -(-len(x) // _BINS)
+    bins = pd.Series(errors).groupby(np.arange(len(x)) // length)
     text, width = f"{name}, mean of {length:,}", 2.2 if name == "Validation" else 1
-    ax.plot(x[::length], runs.mean(), color=colour, lw=width, label=text)
+    ax.plot(x[::length], bins.mean(), color=colour, lw=width, label=text)
     if name == "Validation":
         worst = np.nan_to_num(errors, nan=-np.inf)
         at = [i + worst[i : i + length].argmax() for i in range(0, len(x), length)]

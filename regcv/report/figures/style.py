@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from regcv.arrays import Floats
-from regcv.report.grid import label
+from regcv.report.phrases import label
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
@@ -24,13 +24,13 @@ MOST_NAMES = 20  # that fit down the side of a plot
 
 
 def _literal(text: str) -> str:
-    """``text`` with its dollars kept out of maths mode, and no characters that SVG forbids."""
+    """Escape dollar signs, which would start maths mode, and drop characters that SVG forbids."""
     shown = "".join(c if c.isprintable() or c == "\n" else " " for c in text)
     return shown.replace("$", r"\$")
 
 
 def short_names(names: Iterable[object], limit: int = 28) -> list[str]:
-    """Names ready to draw. Long ones are cut where that keeps most of them distinct."""
+    """Escape names for drawing, and shorten long ones in a way that keeps them distinct."""
     texts = [label(name) for name in names]
 
     def cut(head: int) -> list[str]:
@@ -45,7 +45,7 @@ def short_names(names: Iterable[object], limit: int = 28) -> list[str]:
 
 
 def label_axes(ax: Axes, x: str, y: str) -> None:
-    """Name both axes and drop the frame's spare sides."""
+    """Label both axes, and hide the top and right sides of the frame."""
     ax.set_xlabel(short_names([x], 60)[0])
     ax.set_ylabel(short_names([y], 44)[0])
     ax.spines[["top", "right"]].set_visible(False)
@@ -70,6 +70,24 @@ def name_rows(ax: Axes, names: Sequence[object]) -> None:
     ax.set_axisbelow(True)
 
 
+def number_points(ax: Axes, x: Floats, y: Floats, names: Sequence[object]) -> None:
+    """Number the first points, and list their names to the right of the plot.
+
+    Points that nearly coincide share one label, such as "2, 3".
+    """
+    texts = short_names(names[: MOST_NAMES // 2 + 2], 24)
+    ax.autoscale_view()
+    shares = (ax.transScale + ax.transLimits).transform(np.column_stack([x, y]))  # of each axis
+    labels: dict[int, list[str]] = {}
+    for i in np.flatnonzero(np.isfinite(shares[: len(texts)]).all(axis=1)):
+        near = [j for j in labels if np.abs(shares[i] - shares[j]).max() < 0.05]
+        labels.setdefault(near[0] if near else int(i), []).append(str(i + 1))
+    for j, ranks in labels.items():
+        ax.annotate(", ".join(ranks), (x[j], y[j]), (5, 4), textcoords="offset points", size=SMALL)
+    key = "\n".join(f"{rank}  {text}" for rank, text in enumerate(texts, start=1))
+    ax.text(1.03, 1, key, transform=ax.transAxes, va="top", size=SMALL, linespacing=1.5)
+
+
 def count_ticks(ax: Axes) -> None:
     """Tick whole numbers only, written out in full."""
     from matplotlib.ticker import MaxNLocator
@@ -80,7 +98,7 @@ def count_ticks(ax: Axes) -> None:
 
 
 def error_scale(errors: Floats) -> Literal["linear", "log"]:
-    """Logarithmic when a few huge errors would flatten the rest."""
+    """Choose a log scale when a few huge errors would flatten the rest on a linear one."""
     finite = errors[np.isfinite(errors)]
     if not finite.size or finite.min() <= 0:
         return "linear"

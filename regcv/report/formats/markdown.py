@@ -4,17 +4,18 @@ import re
 from collections.abc import Iterator, Sequence
 
 from regcv.report.document import (
-    Block,
     Bullets,
     Code,
+    Column,
     Document,
+    Element,
     Facts,
     Figure,
     Heading,
     Paragraph,
-    Tabular,
+    Table,
 )
-from regcv.report.grid import Column, display_width, grid
+from regcv.report.formats.layout import display_width
 
 # What CommonMark, GitHub, MyST or pandoc would read as markup, or would turn into a curly
 # quote, a dash, an ellipsis or an emoji.
@@ -27,43 +28,47 @@ _MARKUP = re.compile(
 def to_markdown(document: Document, images: Sequence[str]) -> str:
     """The document, with its figures linked to the files named in ``images``."""
     names = iter(images)
-    parts = [f"# {_escape(document.title)}", *(_block(b, names) for b in document.blocks)]
+    parts = [f"# {_escape(document.title)}", *(_element(b, names) for b in document.elements)]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def _block(block: Block, images: Iterator[str]) -> str:
-    match block:
+def _element(element: Element, images: Iterator[str]) -> str:
+    match element:
         case Heading(text):
             return f"## {_escape(text)}"
         case Paragraph(text, lead):
             return f"> **{_escape(text)}**" if lead else _escape(text)
         case Facts(pairs):
-            # Another marker than that of Bullets, or adjacent lists would merge.
+            # The marker differs from that of Bullets, so that adjacent lists do not merge.
             return "\n".join(f"* **{_escape(name)}:** {_escape(value)}" for name, value in pairs)
         case Bullets(items):
             return "\n".join(f"- {_escape(item)}" for item in items)
         case Code(text):
             fence = "``" + max(re.findall("`+", text), default="`")
             return f"{fence}python\n{text}\n{fence}"
-        case Tabular():
-            cells = grid(block)
-            rows = zip(*map(_column, cells.columns), strict=True)
+        case Table():
+            rows = zip(*map(_column, element.columns), strict=True)
             body = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-            caption = block.caption and f"**{_escape(block.caption)}**"
-            return "\n\n".join(filter(None, [caption, body, cells.note]))
+            caption = element.caption and f"**{_escape(element.caption)}**"
+            return "\n\n".join(filter(None, [caption, body, _escape(element.note)]))
         case Figure(_, caption):
             return f"![{_escape(caption)}]({next(images)})\n\n{_escape(caption)}"
 
 
 def _column(column: Column) -> list[str]:
-    """Header, rule and cells, padded so that the source reads as a table too."""
-    cells = column.cells if column.numeric else map(_escape, column.cells)
+    """A column's header, rule and cells, padded so that the source reads as a table too."""
+    blanks = [cell[len(cell.rstrip()) :] if column.numeric else "" for cell in column.cells]
+    cells = [_escape_cell(cell) + b for cell, b in zip(column.cells, blanks, strict=True)]
     texts = [_escape(column.header), *cells]
     width = max(3, *map(display_width, texts))
     blanks = [" " * (width - display_width(text)) for text in texts]
     header, *body = (b + t if column.numeric else t + b for t, b in zip(texts, blanks, strict=True))
     dashes = "-" * (width - 1)
     return [header, f"{dashes}:" if column.numeric else f":{dashes}", *body]
+
+
+def _escape_cell(cell: str) -> str:
+    return cell.strip() if re.fullmatch(r"-?[\d,.]+ *", cell) else _escape(cell)
 
 
 def _escape(text: str) -> str:

@@ -4,34 +4,32 @@ from collections.abc import Sequence
 from itertools import zip_longest
 
 from regcv.report.document import (
-    Block,
     Bullets,
     Code,
     Document,
+    Element,
     Facts,
     Figure,
     Heading,
     Paragraph,
-    Tabular,
+    Table,
 )
-from regcv.report.grid import GAP, Panel, display_width, grid, panels, wrap
+from regcv.report.formats.layout import GAP, FittedColumns, display_width, fit_columns, wrap
 
 WIDTH = 80
 
 
 def to_text(document: Document) -> str:
     """The document without its figures, for a terminal or an email."""
-    parts = [[*wrap(document.title, WIDTH), "=" * WIDTH], *map(_lines, document.blocks)]
-    return "\n\n".join("\n".join(line.rstrip() for line in part) for part in parts if part)
+    parts = ["\n".join(line.rstrip() for line in _lines(e)) for e in document.elements]
+    return "\n".join([*wrap(document.title, WIDTH), "=" * WIDTH, "\n\n".join(filter(None, parts))])
 
 
-def _lines(block: Block) -> list[str]:
-    match block:
+def _lines(element: Element) -> list[str]:
+    match element:
         case Heading(text):
             lines = wrap(text, WIDTH)
             return [*lines, "-" * max(map(display_width, lines))]
-        case Paragraph(text, lead=True):
-            return _hanging("| ", text, "| ")
         case Paragraph(text):
             return wrap(text, WIDTH)
         case Facts(pairs):
@@ -43,8 +41,8 @@ def _lines(block: Block) -> list[str]:
         case Code(text):
             # Not wrapped: a break inside a string literal would stop it from running.
             return [f"    {line}" for line in text.splitlines()]
-        case Tabular():
-            return _table(block)
+        case Table():
+            return _table(element)
         case Figure():
             return []
 
@@ -53,27 +51,27 @@ def _hanging(first: str, text: str, rest: str) -> list[str]:
     return [(rest if i else first) + line for i, line in enumerate(wrap(text, WIDTH - len(first)))]
 
 
-def _table(table: Tabular) -> list[str]:
-    cells = grid(table)
+def _table(table: Table) -> list[str]:
     lines = wrap(table.caption, WIDTH) if table.caption else []
-    for i, panel in enumerate(panels(cells.columns, WIDTH)):
-        lines += [""] * (i > 0) + _panel(panel)
-    return [*lines, cells.note] if cells.note else lines
+    for i, columns in enumerate(fit_columns(table.columns, WIDTH)):
+        lines += [""] * (i > 0) + _columns(columns, table.rules)
+    return lines + wrap(table.note, WIDTH) if table.note else lines
 
 
-def _panel(panel: Panel) -> list[str]:
-    layout = [(width, column.numeric) for column, width in panel]
-    headers = [wrap(column.header, width) for column, width in panel]
+def _columns(columns: FittedColumns, rules: Sequence[int]) -> list[str]:
+    layout = [(width, column.numeric) for column, width in columns]
+    headers = [wrap(column.header, width) for column, width in columns]
     depth = max(map(len, headers))
     lines = _row(["\n" * (depth - len(header)) + "\n".join(header) for header in headers], layout)
-    lines.append((" " * GAP).join("-" * width for _, width in panel))
-    for row in zip(*(column.cells for column, _ in panel), strict=True):
-        lines += _row(row, layout)
+    rule = (" " * GAP).join("-" * width for _, width in columns)
+    lines.append(rule)
+    for i, row in enumerate(zip(*(column.cells for column, _ in columns), strict=True)):
+        lines += [rule] * (i in rules) + _row(row, layout)
     return lines
 
 
 def _row(cells: Sequence[str], layout: Sequence[tuple[int, bool]]) -> list[str]:
-    """Cells side by side, each in its (width, flush right) of ``layout``."""
+    """Set cells side by side. ``layout`` gives each one's width, and whether it is flush right."""
     stacks = [
         [
             _pad(line, width, right)

@@ -1,5 +1,6 @@
 """A figure as the bytes of an image file, drawn without pyplot."""
 
+import threading
 import warnings
 from io import BytesIO
 from typing import Literal
@@ -14,9 +15,13 @@ _UNDATED: dict[str, dict[str, None]] = {
     "png": {},
 }
 
+# matplotlib's settings belong to the whole process. If two threads changed them at once, the
+# second would restore the first one's changes in place of the user's own settings.
+_DRAWING = threading.Lock()
+
 
 def image(figure: Figure, kind: Literal["svg", "pdf", "png"]) -> bytes:
-    """The same bytes on every run, whatever style the user has set."""
+    """Draw a figure in matplotlib's default style, so that every run gives the same bytes."""
     import matplotlib.figure
     import matplotlib.style
 
@@ -24,7 +29,7 @@ def image(figure: Figure, kind: Literal["svg", "pdf", "png"]) -> bytes:
     # the Type 3 fonts that a PDF would have by default.
     settings = {"svg.fonttype": "none", "svg.hashsalt": "regcv", "pdf.fonttype": 42}
     buffer = BytesIO()
-    with matplotlib.style.context(["default", settings]), warnings.catch_warnings():
+    with _DRAWING, matplotlib.style.context(["default", settings]), warnings.catch_warnings():
         if kind == "svg":
             warnings.filterwarnings("ignore", "Glyph .* missing from font")
         canvas = matplotlib.figure.Figure(figsize=SIZE, layout="constrained")

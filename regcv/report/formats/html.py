@@ -1,23 +1,25 @@
 """A document as HTML: a page that stands alone, or a fragment for a notebook."""
 
 from base64 import b64encode
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from html import escape
 from importlib.resources import files
+from itertools import count
 
 from regcv.report.document import (
-    Block,
     Bullets,
     Code,
+    Column,
     Document,
+    Element,
     Facts,
     Figure,
     Heading,
     Paragraph,
-    Tabular,
+    Table,
 )
-from regcv.report.grid import Column, grid, padding, panels
-from regcv.report.images import image
+from regcv.report.formats.images import image
+from regcv.report.formats.layout import fit_columns
 
 _TABLE_WIDTH = 84  # characters across a printed page, where nothing can scroll
 
@@ -52,30 +54,30 @@ _FRAGMENT = """\
 
 
 def to_html_page(document: Document) -> str:
-    """One file that needs no other, and no network."""
+    """The document as one page, with its styles and figures inside it."""
     return _PAGE.format(
         title=escape(document.title),
-        style=_style("blocks.css") + _style("page.css"),
-        body="\n".join(_block(block, "h2") for block in document.blocks),
+        style=_style("elements.css") + _style("page.css"),
+        body="\n".join(_element(element, "h2") for element in document.elements),
     )
 
 
 def to_html_fragment(document: Document) -> str:
     """The document without its figures, in the colours of the notebook around it."""
-    blocks = [block for block in document.blocks if not isinstance(block, Figure)]
+    elements = [element for element in document.elements if not isinstance(element, Figure)]
     return _FRAGMENT.format(
         title=escape(document.title),
-        style=_style("blocks.css"),
-        body="\n".join(_block(block, "h4") for block in blocks),
+        style=_style("elements.css"),
+        body="\n".join(_element(element, "h4") for element in elements),
     )
 
 
 def _style(name: str) -> str:
-    return files("regcv.report").joinpath(name).read_text(encoding="utf-8")
+    return files("regcv.report.formats").joinpath(name).read_text(encoding="utf-8")
 
 
-def _block(block: Block, heading: str) -> str:
-    match block:
+def _element(element: Element, heading: str) -> str:
+    match element:
         case Heading(text):
             return _text(heading, text)
         case Paragraph(text, lead):
@@ -86,29 +88,32 @@ def _block(block: Block, heading: str) -> str:
             return _nest("ul", (_text("li", item) for item in items))
         case Code(text):
             return f"<pre>{_text('code', text)}</pre>"
-        case Tabular():
-            return _table(block)
+        case Table():
+            return _table(element)
         case Figure(_, caption):
-            source = "data:image/svg+xml;base64," + b64encode(image(block, "svg")).decode()
+            source = "data:image/svg+xml;base64," + b64encode(image(element, "svg")).decode()
             picture = f'<img alt="{escape(caption)}" src="{source}">'
             return _nest("figure", [picture, _text("figcaption", caption)])
 
 
-def _table(table: Tabular) -> str:
-    cells = grid(table)
+def _table(table: Table) -> str:
     parts = [_text("figcaption", table.caption)] if table.caption else []
-    for panel in panels(cells.columns, _TABLE_WIDTH):
-        parts.append(_nest("div", [_panel([column for column, _ in panel])], ' class="wide"'))
-    if cells.note:
-        parts.append(_text("p", cells.note, ' class="omitted"'))
-    brief = len(cells.columns[0].cells) <= 15  # worth keeping on one printed page
+    for fitted in fit_columns(table.columns, _TABLE_WIDTH):
+        columns = [column for column, _ in fitted]
+        parts.append(_nest("div", [_columns(columns, table.rules)], ' class="wide"'))
+    if table.note:
+        parts.append(_text("p", table.note, ' class="note"'))
+    brief = len(table.columns[0].cells) <= 15  # worth keeping on one printed page
     return _nest("figure", parts, ' class="tabular brief"' if brief else ' class="tabular"')
 
 
-def _panel(columns: list[Column]) -> str:
+def _columns(columns: list[Column], rules: Sequence[int]) -> str:
     header = _nest("tr", (_text("th", c.header, _class(c)) for c in columns))
     rows = zip(*map(_cells, columns), strict=True)
-    body = _nest("tbody", (f"<tr>{''.join(row)}</tr>" for row in rows))
+    openings = ('<tr class="ruled">' if i in rules else "<tr>" for i in count())
+    body = _nest(
+        "tbody", (f"{tr}{''.join(row)}</tr>" for tr, row in zip(openings, rows, strict=False))
+    )
     return _nest("table", [_nest("thead", [header]), body])
 
 
@@ -121,13 +126,16 @@ def _cells(column: Column) -> list[str]:
 def _class(column: Column) -> str:
     if column.numeric:
         return ' class="number"'
-    return ' class="prose"' if any(len(cell) > 24 for cell in column.cells) else ""
+    return ' class="prose"' if any(len(cell) > 40 for cell in column.cells) else ""
 
 
 def _digit_blanks(cell: str) -> str:
-    """Pad with blanks as wide as the point and the digits they stand for."""
-    digits, missing = padding(cell)
-    return digits + missing.replace("0", "\N{FIGURE SPACE}").replace(".", "\N{PUNCTUATION SPACE}")
+    """Replace trailing blanks by spaces as wide as the point and digits that they stand for."""
+    digits = cell.rstrip()
+    blanks = "\N{FIGURE SPACE}" * (len(cell) - len(digits))
+    return digits + (
+        "\N{PUNCTUATION SPACE}" + blanks[1:] if blanks and "." not in digits else blanks
+    )
 
 
 def _text(tag: str, text: str, attributes: str = "") -> str:

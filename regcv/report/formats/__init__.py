@@ -1,0 +1,1 @@
+"""Writers that turn a `Document` into plain text, HTML, Markdown or LaTeX."""
