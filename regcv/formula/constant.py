@@ -6,6 +6,7 @@ import numpy as np
 
 from regcv.arrays import Floats, Ints
 from regcv.formula.layout import Layout
+from regcv.linalg.coding import Coding, Dummies
 
 _TOLERANCE = 1e-12
 _SCREEN = 32  # rows on which a candidate is tried before all of them
@@ -25,9 +26,8 @@ def find_constant(matrix: Floats, layout: Layout, fixed: Ints) -> Floats | None:
     # Fully coded factors span the constant in every cell, the empty ones too.
     for sub in layout.subterms():
         if all(sub.full.get(code) for code in sub.factors) and sub.start in fixed:
-            contrasts = [layout.contrast(sub, code) for code in reversed(sub.factors)]
-            ones = [np.linalg.lstsq(c, np.ones(len(c)))[0].round(14) for c in contrasts]
-            if all(_is_one(c @ one) for c, one in zip(contrasts, ones, strict=True)):
+            ones = [_giving_ones(layout.coding(sub, code)) for code in reversed(sub.factors)]
+            if all(one.any() for one in ones):
                 constant[sub.start : sub.stop] = reduce(np.kron, ones)
                 return constant
     screen = matrix[:: max(1, n // _SCREEN)]
@@ -62,6 +62,14 @@ def find_constant(matrix: Floats, layout: Layout, fixed: Ints) -> Floats | None:
     if _solve(few, fixed) is None:
         return None
     return _solve(matrix, fixed)
+
+
+def _giving_ones(coding: Coding) -> Floats:
+    """The coefficients that give every level the effect 1, or zeros if there are none."""
+    if isinstance(coding, Dummies):
+        return np.ones(coding.width)
+    coefs = np.linalg.lstsq(coding.matrix, np.ones(coding.levels))[0].round(14).astype(float)
+    return coefs * _is_one(coding.effects(coefs))
 
 
 def _solve(matrix: Floats, fixed: Ints) -> Floats | None:

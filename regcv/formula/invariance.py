@@ -1,9 +1,14 @@
 """Which terms must be learned again on each training set.
 
-Learning `center(x)` on other rows shifts it by a constant c. A term `center(x):g` then changes by
-c·g, which least squares does not notice if g is in the model too. In general a term may be built
-once if its factors only drift within their span and the constant, and the model holds every margin
-that results from leaving some of those factors out.
+A transform such as `center(x)` or `bs(x, df=5)` learns something from its rows, so in principle
+each training set needs its own columns. Often the predictions would be the same. Learning
+`center(x)` on other rows shifts it by a constant c. The term `center(x):g` then changes by c·g,
+which least squares does not notice if g is in the model too.
+
+In general, a term can be built once if both of these hold:
+
+- Learning again only replaces its factors' columns by combinations of themselves and the constant.
+- The model has every *margin* of the term: what is left on leaving out some of those factors.
 """
 
 from collections.abc import Mapping
@@ -18,20 +23,25 @@ from regcv.formula.transforms import Drift
 def terms_to_relearn(
     layout: Layout, drifts: Mapping[str, Drift], invariance: Invariance, has_constant: bool
 ) -> list[Term]:
-    """`drifts` has the factors that change with the training rows."""
+    """The terms whose columns, if learned on other rows, would change the predictions.
+
+    `drifts` says how each learned factor changes with its rows. `invariance` says what the fit
+    depends on: the "span" of the columns, each column up to shift and "scale", or the exact
+    columns ("none").
+    """
     if not drifts:
         return []
     # A contrast with too few columns does not span its factor's margins, so it is like a number.
     complete = {
         code
         for code, factor in layout.factors.items()
-        if all(c.matrix.shape[1] == len(c.matrix) - 1 + full for full, c in factor.codings.items())
+        if all(c.width == c.levels - 1 + full for full, c in factor.codings.items())
     }
     spanned: dict[frozenset[str], list[frozenset[str]]] = {}
     for term in layout.terms:
         spanned.setdefault(frozenset(term) - complete, []).append(frozenset(term))
 
-    def holds(margin: frozenset[str]) -> bool:
+    def in_model(margin: frozenset[str]) -> bool:
         if not margin:
             return has_constant
         return any(margin <= other for other in spanned.get(margin - complete, ()))
@@ -45,7 +55,7 @@ def terms_to_relearn(
         if invariance == "none" or any(drifts[code] == "any" for code in moving):
             return False
         return all(
-            holds(frozenset(term).difference(left_out))
+            in_model(frozenset(term).difference(left_out))
             for size in range(1, len(moving) + 1)
             for left_out in combinations(moving, size)
         )

@@ -1,8 +1,12 @@
 """Which columns a model has: their order, contrasts and names, all as in patsy.
 
-patsy codes a term as one or more *subterms*. In each, a categorical factor is *reduced* (a column
-fewer than its levels) or *full*, so that no column repeats what earlier terms span. A subterm's
-columns are the products of its factors' columns, with the first factor changing fastest.
+patsy codes a term as one or more *subterms*. In each, a categorical factor is *reduced* (it has
+one column fewer than it has levels) or *full*, so that no column repeats what earlier terms span.
+For example, in "y ~ a:b" the term a:b has two subterms: b reduced, and a reduced times b full. A
+subterm's columns are the products of its factors' columns, with the first factor changing fastest.
+
+As in patsy, a *factor* is any part of a term, numeric or categorical, and its *code* is its text
+in the formula, such as "np.log(x)" or "C(g)".
 """
 
 from collections.abc import Iterable, Mapping
@@ -11,25 +15,21 @@ from itertools import product
 from math import prod
 from typing import Any, NamedTuple
 
-import numpy as np
 import patsy
-from patsy.contrasts import code_contrast_matrix
 from patsy.redundancy import pick_contrasts_for_term
 
 from regcv.arrays import Floats
 from regcv.errors import RegcvError
-from regcv.formula.naming import INTERCEPT, some
+from regcv.formula.contrasts import coding_of
+from regcv.formula.naming import INTERCEPT
+from regcv.formula.scope import Captured
 from regcv.formula.terms import Term
 from regcv.formula.values import Levels, python_labels
+from regcv.linalg.coding import Coding
 
 MAX_CROSSED = 8  # categorical factors in a term, whose 2^k subsets patsy compares
 MAX_COLUMNS = 1_000_000
 MAX_CELLS = 2_000_000_000  # 16 GB
-
-
-class Coding(NamedTuple):
-    matrix: Floats  # (levels, columns)
-    suffixes: list[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,33 +39,53 @@ class Factor:
     name: str
     levels: tuple[Any, ...]
     codings: dict[bool, Coding]  # those in use, by whether they are full
+    _given: Captured  # holds the contrast, which may be an object that plain pickle refuses
+
+    @property
+    def contrast(self) -> Any:
+        """The contrast as the user gave it in C(), or None."""
+        return self._given["contrast"]
 
 
 class Subterm(NamedTuple):
+    """Design columns `start` to `stop`, which are the products of some factors' columns."""
+
     factors: Term
-    full: Mapping[str, bool]  # has the categorical factors only
+    full: Mapping[str, bool]  # for each categorical factor, whether its coding is full
     start: int
     stop: int
 
 
 @dataclass(frozen=True, eq=False)
 class Layout:
+    """The columns of a design, by term."""
+
     names: tuple[str, ...]
     terms: dict[Term, tuple[Subterm, ...]]  # in column order; the intercept is ()
-    factors: dict[str, Factor]
+    factors: dict[str, Factor]  # the categorical ones, by code
     widths: dict[str, int]  # of the numeric factors that have several columns
 
     def subterms(self, terms: Iterable[Term] | None = None) -> list[Subterm]:
+        """The subterms of some terms, or of all."""
         chosen = self.terms.values() if terms is None else (self.terms[term] for term in terms)
         return [subterm for subterms in chosen for subterm in subterms]
 
-    def contrast(self, subterm: Subterm, code: str) -> Floats:
-        return self.factors[code].codings[subterm.full[code]].matrix
+    def coding(self, subterm: Subterm, code: str) -> Coding:
+        """How a subterm codes one of its categorical factors."""
+        return self.factors[code].codings[subterm.full[code]]
+
+    def by_factor(self, values: Floats) -> dict[str, Floats]:
+        """Split (..., levels) values, which list the levels of one factor after another."""
+        parts, start = {}, 0
+        for code, factor in self.factors.items():
+            parts[code] = values[..., start : start + len(factor.levels)]
+            start += len(factor.levels)
+        return parts
 
     def shape(self, subterm: Subterm) -> list[int]:
         """How many columns each of a subterm's factors brings."""
         return [
-            self.contrast(subterm, f).shape[1] if f in subterm.full else self.widths.get(f, 1)
+            self.coding(subterm, f).width if f in subterm.full else self.widths.get(f, 1)
             for f in subterm.factors
         ]
 
@@ -77,17 +97,23 @@ def term_name(term: Term) -> str:
 def lay_out(
     terms: Iterable[Term], levels: Mapping[str, Levels], widths: dict[str, int], n: int
 ) -> Layout:
-    """Settle the columns of `terms`, refusing a matrix of `n` rows that would pass the limits."""
+    """Choose the columns of `terms`, and refuse them if a design of `n` rows is past the limits.
+
+    `levels` has the categorical factors, and `widths` the numeric ones with several columns.
+    """
     plan = _plan(terms, levels, widths)
     _refuse_oversize(plan, levels, widths, n)
-    factors = {c: Factor(c, tuple(python_labels(v.labels)), {}) for c, v in levels.items()}
+    factors = {
+        code: Factor(code, tuple(python_labels(v.labels)), {}, Captured(contrast=v.contrast))
+        for code, v in levels.items()
+    }
 
-    def pieces(code: str, full: bool | None) -> list[str]:
+    def column_names(code: str, full: bool | None) -> list[str]:
         if full is None:
             return [f"{code}[{j}]" for j in range(widths[code])] if code in widths else [code]
         factor = factors[code]
         if full not in factor.codings:
-            factor.codings[full] = _coding(factor, levels[code].contrast, full)
+            factor.codings[full] = coding_of(code, factor.contrast, factor.levels, full)
         return [code + suffix for suffix in factor.codings[full].suffixes]
 
     names: list[str] = []
@@ -100,7 +126,8 @@ def lay_out(
         subterms = []
         for full in choices:
             codes = tuple(code for code in term if code in full or code not in levels)
-            start, backwards = len(names), [pieces(code, full.get(code)) for code in codes[::-1]]
+            start = len(names)
+            backwards = [column_names(code, full.get(code)) for code in codes[::-1]]
             names += [term_name(parts[::-1]) for parts in product(*backwards)]
             subterms.append(Subterm(codes, full, start, len(names)))
         laid[term] = tuple(subterms)
@@ -112,7 +139,7 @@ _ONE_COLUMN: list[dict[str, bool]] = [{}]  # the plan of a plain product of numb
 
 
 def _plan(terms: Iterable[Term], levels: Mapping[str, Levels], widths: dict[str, int]) -> _Plan:
-    """patsy's order of terms, and for each subterm which categorical factors are full.
+    """The terms in patsy's order, and for each of their subterms which factors are full.
 
     Only terms with the same numeric factors can repeat each other, so those are coded together.
     """
@@ -162,17 +189,3 @@ def _refuse_oversize(
         f"The design matrix would have {n:,} rows and {q:,} columns ({n * q * 8e-9:,.1f} GB), past "
         f"the limit of {MAX_COLUMNS:,} columns or {MAX_CELLS * 8e-9:.0f} GB. {remedy}"
     )
-
-
-def _coding(factor: Factor, contrast: Any, full: bool) -> Coding:
-    try:
-        coded = code_contrast_matrix(full, factor.levels, contrast, default=patsy.Treatment)
-        matrix = np.asarray(coded.matrix, dtype=float)
-        if len(matrix) != len(factor.levels) or not np.isfinite(matrix).all():
-            raise ValueError("it needs one row of finite numbers for each level")
-    except (patsy.PatsyError, AttributeError, IndexError, TypeError, ValueError) as error:
-        raise RegcvError(
-            f"The contrast of {factor.name} does not fit its levels in the rows used "
-            f"({some(factor.levels)}): {error}."
-        ) from error
-    return Coding(matrix, list(coded.column_suffixes))

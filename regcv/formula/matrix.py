@@ -9,6 +9,7 @@ from regcv.arrays import Floats, Ints
 from regcv.formula.evaluation import Complete, spread
 from regcv.formula.layout import Layout, Subterm
 from regcv.formula.values import Levels
+from regcv.linalg.coding import Coding
 
 _STRIP = 1 << 20  # cells of one subterm that one task fills
 
@@ -37,12 +38,11 @@ def assemble(
             for code in codes:
                 value = value_of(code)
                 if isinstance(value, Levels):
-                    contrast = layout.contrast(subterm, code)
-                    if code in shares:
-                        contrast = np.vstack([contrast, shares[code] @ contrast])
-                    parts.append((contrast.T, value.values))
+                    coding = layout.coding(subterm, code)
+                    column = partial(_coded_column, coding, value.values, shares.get(code))
+                    parts.append((coding.width, column))
                 else:
-                    parts.append((value.T, None))
+                    parts.append((value.shape[1], value.T.__getitem__))
             step = max(1, _STRIP // max(n, 1))
             tasks += [
                 partial(_fill, out[at + j : at + min(j + step, width)], j, parts)
@@ -60,7 +60,15 @@ def assemble(
     return out.T
 
 
-_Part = tuple[Floats, Ints | None]  # a factor's columns as rows, and the codes that index them
+_Part = tuple[int, Callable[[int], Floats]]  # how many columns a factor has, and each by number
+
+
+def _coded_column(coding: Coding, codes: Ints, shares: Floats | None, j: int) -> Floats:
+    """Column j of a categorical factor. Code -1 gets the average that `shares` weighs."""
+    by_level = coding.column(j)
+    if shares is not None:
+        by_level = np.append(by_level, shares @ by_level)
+    return by_level.take(codes, mode="wrap")
 
 
 def _fill(out: Floats, first: int, parts: list[_Part]) -> None:
@@ -68,11 +76,9 @@ def _fill(out: Floats, first: int, parts: list[_Part]) -> None:
     if not parts:
         out[:] = 1.0
     for number, column in enumerate(out, start=first):
-        for i, (source, codes) in enumerate(parts):
-            number, j = divmod(number, len(source))
+        for i, (width, column_at) in enumerate(parts):
+            number, j = divmod(number, width)
             if i:
-                column *= source[j] if codes is None else source[j].take(codes)
-            elif codes is None:
-                column[:] = source[j]
+                column *= column_at(j)
             else:
-                source[j].take(codes, out=column, mode="wrap")
+                column[:] = column_at(j)

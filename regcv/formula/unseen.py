@@ -1,16 +1,18 @@
 """What a fit predicts at levels that its training rows lack, whatever the names and contrasts.
 
-The rule: an unseen level gets the weighted average of the predictions under the seen ones. It is
-linear, so it can be applied to the coefficients.
+The rule is that an unseen level gets the weighted average of the predictions under the seen levels.
+That is linear in the coefficients, so it can be applied to them once instead of to each row.
 
-Give each factor the basis B = [1, R], with R its reduced contrast. A subterm then falls into ANOVA
-*pieces*, one for each set of factors that take R and not 1, and patsy sees to it that each piece
-belongs to one subterm and that the pieces below it are in the model. Moving the predictions at the
-unseen levels by δ adds B⁻¹δ: the first row goes to the piece without the factor, the rest stays.
+To apply it, write the model as in an analysis of variance. Each factor has the basis [1, R], where
+R is its reduced coding. A subterm falls into *components*, one for each set of its factors that
+take R rather than 1: the full coding of g, for example, holds the constant and the main effect of
+g. patsy sees to it that each component belongs to one subterm, and that the components below it
+are in the model too. Changing a component's effects at the unseen levels of g changes its own
+coefficients and, through the 1 of the basis, those of the component without g.
 """
 
 from collections.abc import Mapping
-from functools import reduce
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -18,99 +20,107 @@ import numpy as np
 
 from regcv.arrays import Floats, Ints
 from regcv.formula.layout import Factor, Layout
+from regcv.linalg.coding import Coding, Dummies, along
+from regcv.linalg.columns import TermEffects
 
 
 class Pieces:
-    """The ANOVA pieces of a layout."""
+    """The analysis-of-variance components of a layout."""
 
     def __init__(self, layout: Layout) -> None:
-        self._bases = {
-            code: basis for code, f in layout.factors.items() if (basis := _basis(f)) is not None
+        # A contrast that only scores the levels predicts all of them itself, and is left out.
+        self._reduced = {
+            code: _reduced_coding(factor)
+            for code, factor in layout.factors.items()
+            if all(coding.is_complete for coding in factor.codings.values())
         }
-        # A piece's columns have one axis for each factor, in sorted order.
-        self._pieces: dict[tuple[str, ...], Ints] = {}
-        # Each full-coded factor of each subterm, and by factor the change to B and back.
-        self._full: list[tuple[tuple[str, ...], Ints, str]] = []
-        self._changes: dict[str, tuple[Any, Any]] = {}
+        # By its factors, a component's column numbers, with an axis for each factor in that order.
+        self._components: dict[tuple[str, ...], Ints] = {}
+        # For each fully coded factor of each subterm: the subterm's columns, and the factor's axis,
+        # full coding and reduced coding.
+        self._full: list[tuple[Ints, int, Coding, Coding]] = []
         for subterm in layout.subterms():
             codes = tuple(sorted(subterm.factors))
             columns = np.arange(subterm.start, subterm.stop).reshape(
                 layout.shape(subterm), order="F"
             )
             columns = columns.transpose([subterm.factors.index(code) for code in codes])
-            split = [code for code in codes if subterm.full.get(code) and code in self._bases]
-            for code in split:
-                self._full.append((codes, columns, code))
-                if code not in self._changes:
-                    change = self._bases[code][1] @ layout.contrast(subterm, code)
-                    self._changes[code] = change, np.linalg.inv(change)
-            for choice in product((0, slice(1, None)), repeat=len(split)):
-                picks: dict[str, Any] = dict(zip(split, choice, strict=True))
+            full = [code for code in codes if subterm.full.get(code) and code in self._reduced]
+            self._full += [
+                (columns, codes.index(code), layout.coding(subterm, code), self._reduced[code])
+                for code in full
+            ]
+            for choice in product((0, slice(1, None)), repeat=len(full)):
+                picks: dict[str, Any] = dict(zip(full, choice, strict=True))
                 key = tuple(code for code in codes if picks.get(code) != 0)
-                self._pieces[key] = columns[
+                self._components[key] = columns[
                     (*(picks.get(code, slice(None)) for code in codes), ...)
                 ]
-        self._having = {code: [key for key in self._pieces if code in key] for code in self._bases}
 
     def average(self, coefs: Floats, weights: Mapping[str, Floats]) -> Floats:
-        """`weights` has the levels' weights for each factor with an unseen level."""
+        """Change (..., q) coefficients so that each level of weight 0 gets the average prediction.
+
+        `weights` has the training weights of the levels, for each factor with an unseen level.
+        """
         flat = coefs.reshape(-1, coefs.shape[-1]).T.copy()  # (q, fits)
-        for codes, columns, code in self._full:
-            flat[columns] = _along(self._changes[code][0], flat[columns], codes.index(code))
-        for code in self._bases:
-            if code not in weights:
-                continue
-            reduced, inverse = self._bases[code]
-            unseen = weights[code] == 0
-            gap = weights[code] @ reduced / weights[code].sum() - reduced[unseen]
-            for key in self._having[code]:
-                axis, columns = key.index(code), self._pieces[key]
-                shift = _along(inverse[:, unseen], _along(gap, flat[columns], axis), axis)
-                level, rest = np.split(shift, [1], axis=axis)
-                flat[columns] += rest
-                below = self._pieces.get(key[:axis] + key[axis + 1 :])
+        for columns, axis, full, reduced in self._full:
+            flat[columns] = along(partial(_to_components, full, reduced), flat[columns], axis)
+        for code in (code for code in self._reduced if code in weights):
+            change = partial(_change_at_unseen, self._reduced[code], weights[code])
+            for key, columns in self._components.items():
+                if code not in key:
+                    continue
+                axis = key.index(code)
+                common, own = np.split(along(change, flat[columns], axis), [1], axis=axis)
+                flat[columns] += own
+                below = self._components.get(key[:axis] + key[axis + 1 :])
                 if below is not None:
-                    flat[below] += level.squeeze(axis)
-        for codes, columns, code in self._full:
-            flat[columns] = _along(self._changes[code][1], flat[columns], codes.index(code))
+                    flat[below] += common.squeeze(axis)
+        for columns, axis, full, reduced in self._full:
+            flat[columns] = along(partial(_from_components, full, reduced), flat[columns], axis)
         return flat.T.reshape(coefs.shape)
 
 
-def alias_blocks(layout: Layout) -> list[tuple[slice, Floats]]:
-    """For each subterm with a categorical factor, L such that ‖L b‖ is the size of its effects.
+def _reduced_coding(factor: Factor) -> Coding:
+    """The model's own reduced coding. If it has none, any will do."""
+    return factor.codings.get(False) or Dummies([""] * (len(factor.levels) - 1), reference=0)
 
-    Reduced factors count by their deviations from the mean level, which no contrast changes.
+
+def _to_components(full: Coding, reduced: Coding, coefs: Floats) -> Floats:
+    return reduced.coefficients(full.effects(coefs))
+
+
+def _from_components(full: Coding, reduced: Coding, coefs: Floats) -> Floats:
+    return full.coefficients(coefs[..., :1] + reduced.effects(coefs[..., 1:]))
+
+
+def _change_at_unseen(reduced: Coding, weights: Floats, coefs: Floats) -> Floats:
+    """What the constant and then the coefficients gain when unseen levels move to the average."""
+    effects = reduced.effects(coefs)
+    average = effects @ (weights / weights.sum())
+    return reduced.coefficients((average[..., None] - effects) * (weights == 0))
+
+
+def term_effects(layout: Layout, constant: Floats | None) -> list[tuple[slice, TermEffects]]:
+    """The columns and effects of each subterm that has a categorical factor.
+
+    `constant` is the combination of columns that equals 1, if there is one.
     """
-    roots: dict[tuple[str, bool], Any] = {}
-    for code, factor in layout.factors.items():
-        for full, (matrix, _) in factor.codings.items():
-            effects = matrix if full else matrix - matrix.mean(axis=0)
-            roots[code, full] = np.linalg.qr(effects, mode="r") if effects.size else effects
     blocks = []
     for subterm in layout.subterms():
         if subterm.full and subterm.stop > subterm.start:
-            parts = [
-                roots[code, subterm.full[code]] if code in subterm.full else np.eye(width)
-                for code, width in zip(subterm.factors, layout.shape(subterm), strict=True)
+            columns, shape = slice(subterm.start, subterm.stop), tuple(layout.shape(subterm))
+            codings = [
+                layout.coding(subterm, f) if f in subterm.full else None for f in subterm.factors
             ]
-            blocks.append((slice(subterm.start, subterm.stop), reduce(np.kron, parts[::-1])))
+            own = constant[columns] if constant is not None and constant[columns].any() else None
+            blocks.append((columns, TermEffects(shape, tuple(codings), own)))
     return blocks
 
 
-def _basis(factor: Factor) -> tuple[Floats, Floats] | None:
-    """R and B⁻¹. None for a custom contrast that scores the levels: it predicts them all itself."""
-    count = len(factor.levels)
-    if any(c.matrix.shape[1] != count - 1 + full for full, c in factor.codings.items()):
-        return None
-    reduced = factor.codings[False].matrix if False in factor.codings else np.eye(count)[:, 1:]
-    try:
-        if True in factor.codings:
-            np.linalg.inv(factor.codings[True].matrix)
-        return reduced, np.linalg.inv(np.column_stack([np.ones(count), reduced]))
-    except np.linalg.LinAlgError:
-        return None
-
-
-def _along(matrix: Floats, array: Floats, axis: int) -> Floats:
-    """Multiply by `matrix` along one axis."""
-    return (array.swapaxes(axis, -1) @ matrix.T).swapaxes(axis, -1)
+def alias_blocks(layout: Layout) -> list[tuple[slice, Any]]:
+    """`term_effects` as square matrices."""
+    return [
+        (columns, np.linalg.qr(effects @ np.eye(columns.stop - columns.start), mode="r"))
+        for columns, effects in term_effects(layout, None)
+    ]

@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from regcv.arrays import Floats, Ints
+from regcv.linalg.recoding import CANCELLED, Recoding
 
 R = TypeVar("R")
 
@@ -100,6 +101,22 @@ class Moments:
         """(..., d) each column's norm before any shift, which its rounding error scales with."""
         level = self.shift**2 if self.spread is None else self.shift**2 + self.spread
         return np.sqrt(squares + level * self.weight[..., None])
+
+    def transformed(self, recoding: Recoding) -> Moments:
+        """The moments of the columns z T. Effects are to be absorbed after this, not before."""
+        assert self.spread is None or not recoding.terms
+        products = recoding.columns(self.products.mT).mT
+        if not self.rooted:
+            products = recoding.columns(products)
+        spread = None if self.spread is None else self.spread * recoding.kept
+        new = replace(self, products=products, shift=recoding.columns(self.shift), spread=spread)
+        if recoding.terms:
+            largest = recoding.bound(np.sqrt(self.squares)) ** 2
+            if self.rooted:
+                products[new.squares <= CANCELLED**2 * largest] = 0
+            elif (largest > MAGNIFICATION * new.squares).any():
+                raise ImpreciseError
+        return new
 
     def total_of_ranges(self, start: Ints, length: Ints) -> Moments:
         """For each row of `start` and `length` (sets, ranges): those runs of the stack, merged.

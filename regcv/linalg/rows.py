@@ -11,6 +11,7 @@ import numpy as np
 from regcv.arrays import Floats, Ints
 from regcv.linalg.matrix import DenseMatrix, Matrix
 from regcv.linalg.moments import Moments, merge, triangle
+from regcv.linalg.recoding import Recoding
 from regcv.runtime import checkpoint, parallel
 
 BATCH_SIZE = 2**18  # numbers read at a time
@@ -62,6 +63,20 @@ class Rows:
             shift=self.shift[columns],
             spread=None if self.spread is None else self.spread[columns],
         )
+
+    def transformed(self, recoding: Recoding) -> Rows:
+        """The same rows with the columns z T. Effects are to be absorbed after this, not before."""
+        assert self.spread is None or not recoding.terms
+
+        def read(columns: Ints, index: Ints) -> Floats:
+            if not recoding.terms:
+                z = self.read(columns, index)
+                z[~recoding.kept[columns]] = 0
+                return z
+            return recoding.columns(self.at(index).dense().T).T[columns]
+
+        spread = None if self.spread is None else self.spread * recoding.kept
+        return replace(self, read=read, shift=recoding.columns(self.shift), spread=spread)
 
     @property
     def weights(self) -> Floats:
