@@ -78,6 +78,17 @@ class Rows:
         spread = None if self.spread is None else self.spread * recoding.kept
         return replace(self, read=read, shift=recoding.columns(self.shift), spread=spread)
 
+    def reweighted(self, weights: Floats) -> Rows:
+        """The same rows, none of which may occur twice, with these weights in place of theirs."""
+        by_position = np.zeros(self.index.max(initial=-1) + 1)
+        by_position[self.index] = weights
+        return replace(self, all_weights=by_position)
+
+    @property
+    def width(self) -> int:
+        """How many numbers `matrix` holds for each row."""
+        return len(self.shift)
+
     @property
     def weights(self) -> Floats:
         return np.ones(len(self)) if self.all_weights is None else self.all_weights[self.index]

@@ -26,6 +26,10 @@ class Span:
     coordinates: Floats  # (S, k, d): Qᵀz for all d columns
     rooted_basis: Floats | None  # (S, k, m): Q in the space of the roots, if there are roots
 
+    def solve(self, gradients: Floats) -> Floats:
+        """A⁻¹ g for (S, k) vectors g, where A holds the cross-products of the kept columns."""
+        return np.vecdot(self.whitener, gradients[:, None] @ self.whitener)
+
     def regress(self, targets: Ints, columns: Ints) -> Floats:
         """(S, k, t) the coefficients of each target on the `columns` that made this span."""
         if self.rooted_basis is None:
