@@ -7,17 +7,22 @@ from regcv.families.family import Family
 
 
 class Binary(Family):
-    """A response of 0 or 1. The mean is the probability of a 1, and the loss is the log loss."""
+    """A response of 0 or 1. The mean is the probability of a 1, and the loss is the log loss.
+
+    The link need not be symmetric.
+    """
 
     loss_name = "log_loss"
     loss_label = "log loss"
     measures = ("log_loss", "error_rate", "brier", "auc")
     has_classes = True
+    mean_range = (0.0, 1.0)
+    firth_for_all_coefficients = True
+
+    def negative_log_likelihood(self, eta: Floats, y: Floats) -> Floats:
+        return self.loss(eta, y)
 
     def information(self, eta: Floats) -> Floats:
-        if_no, if_yes = (self.derivatives(eta, np.full(eta.shape, y))[1] for y in (0.0, 1.0))
-        return if_no + self.mean(eta) * (if_yes - if_no)
-
-    def baseline_predictor(self, mean: Floats, rows: Floats) -> Floats:
-        tiny = np.finfo(float).eps
-        return self.link(np.clip(mean, tiny, 1 - tiny))
+        # With probability F and density f this is f / (1 - F) times f / F, exact in both tails.
+        no, yes = np.zeros(()), np.ones(())
+        return -self.first_derivative(eta, no) * self.first_derivative(eta, yes)

@@ -41,6 +41,13 @@ class Logit(Binary):
     def derivatives(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
         return logit_derivatives(eta, y)
 
+    def first_derivative(self, eta: Floats, y: Floats) -> Floats:
+        sign = 2.0 * y - 1.0
+        work = np.asarray(sign * eta)  # the margin, and then each later stage in place
+        np.exp(np.minimum(work, 708.0, out=work), out=work)
+        work += 1.0
+        return np.divide(-sign, work, out=work)
+
     def statsmodels_family(self) -> Any:
         from statsmodels.genmod import families
 
