@@ -80,7 +80,10 @@ def draw(seed):
         problem = draw_problem(rng)
         rows = usable_rows(problem)
         splits = make_splits(problem, rows)
-        enough = len(splits) > 0 and all(len(a) >= 8 and len(b) > 0 for a, b in splits)
+        fewest = 8
+        if problem.model not in L1_RATIOS:  # regcv refuses more coefficients than training rows
+            fewest = max(fewest, 1 + len(design(problem, rows, rows["w"])[1]))
+        enough = len(splits) > 0 and all(len(a) >= fewest and len(b) > 0 for a, b in splits)
         if enough and not PENDING & needs(problem, rows, splits):
             return problem
 
