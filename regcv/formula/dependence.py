@@ -14,7 +14,7 @@ from regcv.arrays import Ints
 from regcv.errors import RegcvError
 from regcv.formula.expression import Expression, Reading, Variables, column_expression, relabel
 from regcv.formula.formula import Formula
-from regcv.formula.frames import Table
+from regcv.formula.table import Table
 from regcv.formula.values import C, take
 
 _PROBES = 6  # rows at which a variable is changed

@@ -1,4 +1,4 @@
-"""A model's numbers, and the terms in them that each training set learns again."""
+"""The numbers that a model is fitted to, and the terms that each training set learns again."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
@@ -10,7 +10,6 @@ import pandas as pd
 from regcv.arrays import Codes, Floats, Ints, Invariance
 from regcv.formula.bridge import design_info
 from regcv.formula.evaluation import Complete, finite
-from regcv.formula.frames import Table
 from regcv.formula.invariance import terms_to_relearn
 from regcv.formula.layout import term_name
 from regcv.formula.matrix import assemble
@@ -25,35 +24,40 @@ from regcv.formula.values import (
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Design:
-    """A model's numbers on the n rows that it can use."""
+    """A formula evaluated on the n observations that have everything it needs, in q columns."""
 
-    matrix: Floats  # (n, q), Fortran order
+    matrix: Floats  # (n, q), in Fortran order
     response: Floats  # (n,)
-    weights: Floats | None  # (n,), positive
-    rows: Ints  # (n,) positions in the frame as passed
-    index: "pd.Index[Any]"
-    keys: dict[str, Codes]  # by role
-    level_codes: tuple[Ints, ...]  # (n,) for each of `recipe.factors`
-    dropped: dict[str, int]  # by variable; a row counts under each that it lacks
+    offset: Floats | None  # (n,) the sum of the formula's offset() terms
+    weights: Floats | None  # (n,), all positive
+    rows: Ints  # (n,) positions in the frame as passed; `counts=` makes them repeat
+    index: "pd.Index[Any]"  # the frame's labels for those rows
+    keys: dict[str, Codes]  # by role, such as "groups" or "time"
+    level_codes: tuple[Ints, ...]  # for each of `recipe.factors`, the (n,) numbers of its levels
+    dropped: dict[str, int]  # rows of the frame by what they lack; one row may lack several things
+    rows_dropped: int  # rows of the frame that are not used
     notes: tuple[str, ...]
-    classes: tuple[Any, Any] | None  # negative, positive
+    classes: tuple[Any, Any] | None  # what 0 and 1 stand for in a binary response
     recipe: Recipe
     beyond_row: tuple[str, ...]  # the factors whose value in a row depends on other rows
-    _variables: tuple[Hashable, ...]
-    _block: Complete  # has the values of the factors that share a term with a stateful one
-    _inputs: dict[str, dict[int, Any]]  # of the stateful factors
+    _variables: tuple[Hashable, ...]  # the columns and index levels that the formula reads
+    _block: Complete  # the values of the factors that share a term with a learned transform
+    _inputs: dict[str, dict[int, Any]]  # what each learned transform is applied to
     _relearned: dict[Invariance, list[Term]] = field(default_factory=dict)
 
     def relearned(self, invariance: Invariance) -> tuple[str, ...]:
-        """The terms that must be learned again on each training set.
+        """The names of the terms that must be learned again on each training set.
 
-        `invariance` says what the fit depends on: only the columns' "span", only each column up to
-        shift and "scale", or the columns as they are ("none").
+        `invariance` says what the fit's predictions depend on: only the "span" of the columns,
+        each column up to its location and "scale", or the columns exactly as they are ("none").
         """
         return tuple(term_name(term) for term in self._terms(invariance))
 
     def relearn(self, train: Ints, invariance: Invariance) -> tuple[Ints, Floats]:
-        """Those terms' column numbers, and their values on all rows when learned on `train`."""
+        """Learn the terms that `relearned` names on the observations `train`.
+
+        Returns the numbers of those terms' columns, and their new values on all n observations.
+        """
         recipe, terms = self.recipe, self._terms(invariance)
         values, shares = dict(self._block.values), {}
         for code in {code for term in terms for code in term} & self._inputs.keys():
@@ -71,7 +75,10 @@ class Design:
     def model_inputs(self) -> tuple[Any, pd.DataFrame]:
         """A patsy `DesignInfo` and the rows used, for a formula-aware statsmodels model."""
         table = self._block.table
-        frame = table.frame.take([table.position(name) for name in self._variables], axis=1)
+        frame = table.only(self._variables).frame
+        for name in self._variables:
+            if name in table and name not in table.positions:  # an index level
+                frame[name] = table[name].array
         for j, dtype in enumerate(frame.dtypes):
             if not isinstance(dtype, np.dtype) or dtype.kind == "O":
                 frame.isetitem(j, plain(frame.iloc[:, j], exact=True).array)
@@ -82,18 +89,16 @@ class Design:
 
     def __getstate__(self) -> dict[str, Any]:
         """The state without the columns of the frame that the formula does not read."""
-        old = self._block.table
-        table = Table(
-            old.frame.take([old.position(v) for v in self._variables], axis=1), old.vectors
-        )
+        table = self._block.table.only(self._variables)
         plain = {code: table.position(self.recipe.columns[code]) for code in self._block.plain}
         return {**vars(self), "_block": replace(self._block, table=table, plain=plain)}
 
     def _terms(self, invariance: Invariance) -> list[Term]:
+        """The terms that must be learned again, worked out once for each invariance."""
         if invariance not in self._relearned:
             recipe = self.recipe
-            drifts = {code: recipe.expressions[code].drift for code in self._inputs}
+            variations = {code: recipe.expressions[code].variation for code in self._inputs}
             self._relearned[invariance] = terms_to_relearn(
-                recipe.layout, drifts, invariance, recipe.constant is not None
+                recipe.layout, variations, invariance, recipe.constant is not None
             )
         return self._relearned[invariance]

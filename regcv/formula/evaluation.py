@@ -8,6 +8,7 @@ copied a single time, straight into the matrix.
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
+from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,8 @@ import numpy as np
 from regcv.arrays import Floats, Ints, Mask
 from regcv.errors import RegcvError
 from regcv.formula.expression import Expression, Reading
-from regcv.formula.frames import Table
 from regcv.formula.naming import counted, some
+from regcv.formula.table import Table
 from regcv.formula.values import Levels, Value, is_missing, take
 from regcv.runtime import parallel, single_threaded_blas
 
@@ -54,7 +55,8 @@ class Evaluation:
     readings: dict[str, Reading] = field(default_factory=dict)
     values: dict[str, Value] = field(default_factory=dict)
     gaps: dict[str, Mask] = field(default_factory=dict)  # by cause, the rows that cannot be used
-    infinite: dict[str, Mask] = field(default_factory=dict)
+    infinite: dict[str, Mask] = field(default_factory=dict)  # by factor, where it is infinite
+    squares: dict[str, float] = field(default_factory=dict)  # each plain column's sum of squares
 
     def exclude(self, cause: Hashable, rows: Mask) -> None:
         if rows.any():
@@ -134,19 +136,22 @@ def spread(work: Callable[[Any], Any], items: list[Any], cells: int) -> list[Any
 
 
 def _scan(sample: Evaluation, columns: Mapping[str, Hashable]) -> None:
+    """Find the missing and infinite values of the plain numeric columns, in one pass over them."""
     table, codes, positions = sample.table, list(sample.plain), list(sample.plain.values())
 
-    def suspects(tile: slice) -> list[str]:
-        # A column with a finite sum of squares holds no NaN and no infinity.
-        squares = [np.vdot(x, x) for x in map(table.numbers, positions[tile])]
-        return [codes[tile.start + j] for j in np.flatnonzero(~np.isfinite(squares))]
+    def sums_of_squares(tile: slice) -> list[float]:
+        return [float(np.vdot(x, x)) for x in map(table.numbers, positions[tile])]
 
     with single_threaded_blas():
-        found = spread(suspects, list(table.tiles(len(codes))), len(table) * len(codes))
-    for code in chain.from_iterable(found):
+        found = spread(sums_of_squares, list(table.tiles(len(codes))), len(table) * len(codes))
+    sample.squares.update(zip(codes, chain.from_iterable(found), strict=True))
+    # A column with a finite sum of squares holds no NaN and no infinity.
+    for code in [code for code, square in sample.squares.items() if not isfinite(square)]:
         numbers = table.numbers(sample.plain[code])
-        sample.exclude(columns[code], np.isnan(numbers))
+        missing = np.isnan(numbers)
+        sample.exclude(columns[code], missing)
         _note_infinite(sample, code, numbers)
+        sample.squares[code] = float(np.vdot(present := numbers[~missing], present))
 
 
 def _note_infinite(sample: Evaluation, code: str, value: Any) -> None:

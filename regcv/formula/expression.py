@@ -11,10 +11,11 @@ import pandas as pd
 
 from regcv.arrays import Ints, Mask
 from regcv.errors import RegcvError
-from regcv.formula.frames import Table, aligned
+from regcv.formula.frames import aligned
 from regcv.formula.scope import Captured, own_version
 from regcv.formula.syntax import Program
-from regcv.formula.transforms import Drift, drift_of
+from regcv.formula.table import Table
+from regcv.formula.transforms import Variation, variation_of
 from regcv.formula.values import C, as_levels, is_missing, plain, refuse_disguised, take
 
 Variables = Mapping[Hashable, Any]
@@ -39,7 +40,7 @@ class Expression:
     whole_column: bool = False  # a row's value depends on other rows, so it cannot be repeated
     constants: Captured = field(default_factory=Captured)
     transforms: Captured = field(default_factory=Captured)
-    drift: Drift = "none"
+    variation: Variation = "none"
 
     @property
     def stateful(self) -> bool:
@@ -70,7 +71,7 @@ class Expression:
     def learn(self, inputs: dict[int, Any], train: Ints | None) -> tuple["Expression", Any]:
         """Learn the transforms on rows `train` of the inputs, and apply them to all."""
         transforms, n = Captured(), len(next(iter(inputs.values())))
-        drifts: list[Drift] = []
+        variations: list[Variation] = []
 
         def training(value: Any) -> Any:
             return take(value, train) if np.shape(value)[:1] == (n,) else value
@@ -86,16 +87,16 @@ class Expression:
                     },
                 )
                 transform.memorize_finish()
-                drifts.append(drift_of(transform, options))
+                variations.append(variation_of(transform, options))
                 return transform.transform(*args, **options)
 
             return call
 
         result = self._outer(inputs, learner)
-        drift: Drift = "none" if set(drifts) == {"none"} else "any"
+        variation: Variation = "none" if set(variations) == {"none"} else "any"
         if self.program.single_call:
-            drift = drifts[0]
-        return replace(self, transforms=transforms, drift=drift), result
+            variation = variations[0]
+        return replace(self, transforms=transforms, variation=variation), result
 
     def apply(self, inputs: dict[int, Any]) -> Any:
         """The factor's result, from transforms that are already learned."""

@@ -14,22 +14,29 @@ from patsy.tokens import normalize_token_spacing
 from regcv.errors import RegcvError
 from regcv.formula.naming import INTERCEPT, is_bare, spell
 from regcv.formula.syntax import Program, translate
-from regcv.formula.terms import QUOTED, Parser, Term, tokenize
+from regcv.formula.table import stored
+from regcv.formula.terms import QUOTED, Parser, Term, Terms, tokenize
 
 _SAVED_INDEX = "Unnamed: 0"
+_OFFSET = re.compile(r"offset\s*\(")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Formula:
-    """The response and terms of a model. A factor goes by its code, such as `np.log(x)`."""
+    """The response, terms and offsets of a model.
+
+    Each factor is known by its code, such as `np.log(x)`, and is in `columns` or in `programs`.
+    """
 
     text: str
     response: str
-    terms: tuple[Term, ...]  # without the intercept
+    terms: tuple[Term, ...]  # without the intercept and the offsets
     intercept: bool
-    columns: dict[str, Hashable]  # the factors that are just a column
-    programs: dict[str, Program]  # the other factors
+    columns: dict[str, Hashable]  # the factors that merely name a column, with that column
+    programs: dict[str, Program]  # the factors that are code
     notes: tuple[str, ...]
+    offsets: tuple[str, ...] = ()  # the factors whose coefficient is fixed at 1
+    has_dot: bool = False
 
     @classmethod
     def parse(
@@ -38,11 +45,20 @@ class Formula:
         columns: Iterable[Hashable],
         scope: Mapping[str, Any],
         reserved: Collection[Hashable] = (),
+        *,
+        index: Iterable[Hashable] = (),
+        time: Any = None,
     ) -> "Formula":
-        """Parse `text`. A `.` stands for the columns outside the response and `reserved`."""
+        """Parse `text` for data with these `columns` and `index` levels.
+
+        A name that is neither is looked up in `scope`, the caller's variables. A `.` stands for
+        the columns that are not in the response, in an offset or in `reserved`. `time` is what
+        `Rolling` was given, which `lag()` and `lead()` use unless they name another.
+        """
         if not isinstance(text, str):
             raise RegcvError(f'formula must be text such as "y ~ x", not {type(text).__name__}.')
         factors = _Factors(columns.tolist() if isinstance(columns, pd.Index) else columns, scope)
+        factors.add_index_levels(index)
         unquoted = _unquoted_columns(text, factors.known)
         try:
             if "#" in re.sub(QUOTED, "", text):
@@ -53,12 +69,14 @@ class Formula:
             middle = tokens.index("~")
             response = factors.response(tokens[:middle])
             factors.outside_dot.update(reserved)
+            offsets = factors.offsets(tokens[middle + 1 :])
             right = Parser(tokens[middle + 1 :], factors.of).parse()
+            _remove_offsets(right, offsets)
         except RegcvError as error:
             hints = [f" For the column {name!r} write {spell(name)}." for name in unquoted]
             raise RegcvError(f"{error}{''.join(hints[:3])}") from None
         terms = tuple(right.members.values())
-        used = {code for term in terms for code in term} | {response}
+        used = {code for term in terms for code in term} | {response, *offsets}
         notes = [
             f"{name} in the formula is not read as the column {name!r}. For that column write "
             f"{spell(name)}."
@@ -77,13 +95,21 @@ class Formula:
             {code: name for name, code in factors.codes.items() if code in used},
             {code: program for code, program in factors.programs.items() if code in used},
             tuple(notes),
+            offsets,
+            "." in tokens,
         )
+
+    def translate(
+        self, code: str, columns: Collection[Hashable], scope: Mapping[str, Any]
+    ) -> Program:
+        """Translate a factor's code again, with further names counting as columns."""
+        return translate(code, columns, scope)
 
     @property
     def variables(self) -> tuple[Hashable, ...]:
-        """The data columns that the formula reads."""
+        """The columns and index levels that the formula reads."""
         read = [name for program in self.programs.values() for name in program.variables]
-        return tuple(dict.fromkeys([*self.columns.values(), *read]))
+        return stored([*self.columns.values(), *read])
 
     @property
     def logged(self) -> str | None:
@@ -110,6 +136,24 @@ class _Factors:
         self.programs: dict[str, Program] = {}
         self.outside_dot: set[Hashable] = set()
         self._scope = scope
+
+    def add_index_levels(self, names: Iterable[Hashable]) -> None:
+        """Let the formula name these index levels, without making them part of the dot."""
+        levels = [name for name in names if name not in self.known]
+        self.known.update(dict.fromkeys(levels))
+        self.outside_dot.update(levels)
+
+    def offsets(self, tokens: list[str]) -> tuple[str, ...]:
+        """The codes of the offsets among the tokens. Their columns are left out of the dot."""
+        codes = dict.fromkeys(code for t in tokens if _OFFSET.match(t) for code in self.of(t))
+        for code in codes:
+            if self.programs[code].outer is not None:
+                raise RegcvError(
+                    f"{code} holds a transform that is learned from the data, but an offset must "
+                    "be the same in every split. Write its numbers out, as in offset(x - 3.2)."
+                )
+            self.outside_dot.update(self.programs[code].variables)
+        return tuple(codes)
 
     def response(self, tokens: list[str]) -> str:
         while tokens[0] == "(" and tokens[-1] == ")" and len(tokens) == 3:
@@ -138,6 +182,16 @@ class _Factors:
                 return [self.codes.setdefault(program.variables[0], code)]
             self.programs[code] = program
         return [code]
+
+
+def _remove_offsets(terms: Terms, offsets: tuple[str, ...]) -> None:
+    """Take the offsets out of the terms. Each must have been added as a term of its own."""
+    for code in offsets:
+        if not terms.members.pop((code,), None) or any(code in term for term in terms.members):
+            raise RegcvError(
+                f"{code} can only be added, as a term of its own. Arithmetic goes inside it, as "
+                "in offset(-x) or offset(a * b)."
+            )
 
 
 @lru_cache(maxsize=1024)

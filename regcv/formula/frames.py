@@ -1,16 +1,17 @@
-"""Reading the user's data: by position, without changing it, and plain numbers without a copy."""
+"""Reading the user's data as a pandas frame, without changing it and without copying it.
 
-from collections.abc import Hashable, Iterator, Mapping
+Of a Polars frame or an Arrow table, only the columns that a call uses are converted.
+"""
+
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
-from regcv.arrays import Floats
 from regcv.errors import RegcvError
-from regcv.formula.naming import no_such_column
-
-_TILE = 1 << 20  # cells that one task reads
+from regcv.formula.table import Table as Table  # for the modules that have not moved yet
 
 
 def is_partitioned(data: Any) -> bool:
@@ -19,25 +20,24 @@ def is_partitioned(data: Any) -> bool:
 
 
 def needs_all_rows(what: str) -> NoReturn:
+    """Refuse something that cannot be done one Dask partition at a time."""
     raise RegcvError(
         f"{what} needs all rows in memory, and a Dask frame is never gathered. If it fits, pass "
         "data.compute(); otherwise pass a sample, such as data.sample(frac=0.01).compute()."
     )
 
 
-def as_frame(data: Any) -> pd.DataFrame:
-    """The data as a pandas frame that later changes to the original do not reach."""
-    if isinstance(data, pd.DataFrame):
-        return data.copy(deep=False)
-    if is_partitioned(data):
-        needs_all_rows("This call")
+def column_labels(data: Any) -> list[Hashable]:
+    """The names of the data's columns, found without reading any of them."""
+    if isinstance(data, pd.DataFrame) or is_partitioned(data):
+        return list(data.columns.tolist())
     if isinstance(data, Mapping):
-        try:
-            return pd.DataFrame(dict(data))
-        except (TypeError, ValueError) as error:
-            raise RegcvError(f"A dict as data needs columns of one length: {error}.") from error
-    if hasattr(data, "to_pandas") and isinstance(frame := data.to_pandas(), pd.DataFrame):
-        return frame
+        return list(data)
+    if _is_polars(data):
+        return list(data.columns)
+    if _is_arrow(data):
+        index = _arrow_index(data)
+        return [name for name in data.column_names if name not in index]
     hint = " Call its collect() first." if hasattr(data, "collect") else ""
     if isinstance(data, str) or hasattr(data, "__fspath__"):
         hint = " Read the file first, for instance with pd.read_csv."
@@ -47,8 +47,59 @@ def as_frame(data: Any) -> pd.DataFrame:
     )
 
 
+def index_labels(data: Any) -> list[Hashable]:
+    """The names of the data's index levels. A named level may be used wherever a column may."""
+    if is_partitioned(data):
+        names = [data.index.name]
+    elif isinstance(data, pd.DataFrame):
+        names = list(data.index.names)
+    else:
+        names = list(as_frame(data, ()).index.names) if _is_arrow(data) else []
+    return [name for name in names if name is not None]
+
+
+def as_frame(data: Any, columns: Iterable[Hashable] | None = None) -> pd.DataFrame:
+    """The data as a pandas frame that later changes to the original do not reach.
+
+    With `columns`, only those of them that the data has are read, in the data's order.
+    """
+    if is_partitioned(data):
+        needs_all_rows("This call")
+    if isinstance(data, Mapping):
+        try:
+            data = pd.DataFrame(dict(data))
+        except (TypeError, ValueError) as error:
+            raise RegcvError(f"A dict as data needs columns of one length: {error}.") from error
+    names = column_labels(data)
+    wanted = set(names if columns is None else columns)
+    if isinstance(data, pd.DataFrame):
+        if wanted.issuperset(names):
+            return data.copy(deep=False)
+        return data.take([j for j, name in enumerate(names) if name in wanted], axis=1)
+    if _is_polars(data):
+        read = {name: _from_polars(data.get_column(name)) for name in names if name in wanted}
+        return pd.DataFrame(read, index=pd.RangeIndex(len(data)), copy=False)
+    wanted.update(_arrow_index(data))
+    table = data.select([j for j, name in enumerate(data.column_names) if name in wanted])
+    frame: pd.DataFrame = table.to_pandas(integer_object_nulls=True)
+    return frame
+
+
+def as_rows(new: Any) -> Any:
+    """New data as a table: a Series, or a dict of single values, becomes a frame of one row."""
+    if isinstance(new, pd.Series):
+        return pd.DataFrame([new.to_dict()], index=None if new.name is None else [new.name])
+    if isinstance(new, Mapping) and not any(map(is_list_like, new.values())):
+        return pd.DataFrame([dict(new)])
+    return new
+
+
 def aligned(name: str, values: Any, index: "pd.Index[Any]") -> Any:
-    """One value a row, in the rows' order: a Series on `index`, or a 2-D array or frame."""
+    """Values given one for each row, put in the order of `index`.
+
+    A pandas object is matched by its labels, and anything else by position. The result is a Series
+    on `index`, or an array or frame if there are several columns. `name` is used in messages.
+    """
     if isinstance(values, pd.Series | pd.DataFrame):
         if values.index.equals(index):
             return values
@@ -60,10 +111,14 @@ def aligned(name: str, values: Any, index: "pd.Index[Any]") -> Any:
             f"({len(index):,}) one to one. Make it a column of the data, or pass its .to_numpy() "
             "if it is in the data's order."
         )
-    if isinstance(values, Mapping | set) or not pd.api.types.is_list_like(values):
+    if isinstance(values, Mapping | set) or not is_list_like(values):
         raise RegcvError(f"{name} must have one value a row, but it is {type(values).__name__}.")
     if isinstance(values, list | tuple | range):
-        values = pd.Series(values).array
+        values = _from_list(values)
+    elif _is_polars(values, "Series"):
+        values = _from_polars(values).array
+    elif hasattr(values, "null_count") and hasattr(values, "type"):  # an Arrow array
+        values = values.to_pandas(integer_object_nulls=True).array
     elif not isinstance(values, np.ndarray | pd.Index | pd.api.extensions.ExtensionArray):
         values = np.asarray(values)
     if values.ndim not in (1, 2) or len(values) != len(index):
@@ -72,47 +127,43 @@ def aligned(name: str, values: Any, index: "pd.Index[Any]") -> Any:
     return values if values.ndim == 2 else pd.Series(values, index=index)
 
 
-class Table:
-    """A frame, and the vectors from the caller's scope that count as further columns."""
+def _is_polars(data: Any, kind: str = "DataFrame") -> bool:
+    return type(data).__module__.startswith("polars.") and type(data).__name__ == kind
 
-    def __init__(self, frame: pd.DataFrame, vectors: Mapping[Hashable, Any] = {}) -> None:
-        self.frame, self.index, self.vectors = frame, frame.index, dict(vectors)
-        names = frame.columns.tolist()
-        self.positions: dict[Hashable, int] = dict(zip(names, range(len(names)), strict=True))
-        self._repeated: set[Hashable] = set()
-        if len(self.positions) < len(names):
-            self._repeated.update(frame.columns[frame.columns.duplicated()])
 
-    def __len__(self) -> int:
-        return len(self.index)
+def _is_arrow(data: Any) -> bool:
+    return type(data).__module__.startswith("pyarrow.") and hasattr(data, "column_names")
 
-    def __getitem__(self, name: Hashable) -> Any:
-        if name in self.vectors:
-            return self.vectors[name]
-        # iloc[:, j] would first copy the header of every column, as part of taking all rows.
-        indexer: Any = self.frame.iloc
-        return indexer(axis=1)[self.position(name)]
 
-    def position(self, name: Hashable) -> int:
-        if name in self._repeated:
-            raise RegcvError(f"The data has several columns named {name!r}. Rename or drop one.")
-        if name not in self.positions:
-            raise RegcvError(no_such_column(name, self.positions))
-        return self.positions[name]
+def _arrow_index(table: Any) -> list[str]:
+    """The columns in which a table that was made from a pandas frame keeps that frame's index."""
+    stored = (table.schema.pandas_metadata or {}).get("index_columns", ())
+    return [name for name in stored if isinstance(name, str)]
 
-    def numeric(self, columns: Mapping[str, Hashable]) -> dict[str, int]:
-        """The positions of those columns whose dtype is a number, by their code."""
-        kinds = [dtype.kind for dtype in self.frame.dtypes.tolist()]
-        position = self.position
-        return {code: i for code, name in columns.items() if kinds[i := position(name)] in "fiu"}
 
-    def tiles(self, count: int) -> Iterator[slice]:
-        """Cut `count` columns into stretches, each worth a task."""
-        width = max(1, _TILE // max(len(self), 1))
-        return (slice(start, start + width) for start in range(0, count, width))
+def _from_list(values: Any) -> Any:
+    """A list as a pandas array. Beside a None, pandas would round large integers to floats."""
+    column = pd.Series(values)
+    rounded = column.dtype == float and (column.abs() > 2**53).any()
+    return (pd.Series(values, dtype=object) if rounded else column).array
 
-    def numbers(self, position: int) -> Floats:
-        """A numeric column: a view, if it holds float64."""
-        # Every public way costs 10 to 20 µs a column in a frame from read_csv. This costs 1.
-        frame: Any = self.frame
-        return np.asarray(frame._get_column_array(position), float)
+
+def _from_polars(column: Any) -> "pd.Series[Any]":
+    """One Polars column. Its own `to_pandas` needs pyarrow, and rounds integers beside a null."""
+    dtype, kind = column.dtype, str(column.dtype.base_type())
+    if kind == "Enum":
+        codes = column.to_physical().cast(int).fill_null(-1).to_numpy()
+        return pd.Series(pd.Categorical.from_codes(codes, dtype.categories.to_list(), ordered=True))
+    if kind == "Categorical":
+        return pd.Series(column.cast(str).to_numpy(), dtype="category")
+    if kind.endswith("128"):  # numpy has no integers so wide
+        return pd.Series(column.to_list(), dtype=object)
+    if dtype.is_integer() and column.null_count():
+        filled, missing = column.fill_null(0).to_numpy(), column.is_null().to_numpy()
+        return pd.Series(pd.arrays.IntegerArray(filled, missing))
+    values = column.to_numpy()
+    if values.ndim > 1:  # a struct or an array in each row, which is refused when it is read
+        return pd.Series(column.to_list(), dtype=object)
+    series = pd.Series(values, dtype=object if values.dtype == object else None, copy=False)
+    zone = getattr(dtype, "time_zone", None)
+    return series.dt.tz_localize("UTC").dt.tz_convert(zone) if zone else series

@@ -1,18 +1,25 @@
-"""Whether a factor's levels, on the rows used, are what the user can have meant."""
+"""Checks that the levels of a factor or a key are what the user can have meant."""
 
+import re
+import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from typing import Any
 
 from regcv.errors import RegcvError
 from regcv.formula.naming import some
-from regcv.formula.values import Levels, without_unused
+from regcv.formula.values import Levels, python_labels, without_unused
 
 MAX_LEVELS = 5_000
 _PLACEHOLDERS = frozenset(["", "?", ".", "-", "--", "—", "–", "n/a", "n.a.", "#n/a", "null"])
+_WHOLE_NUMBER = re.compile(r"(-?\d{1,40})(\.0*)?")
 
 
 def settle_levels(found: Levels) -> Levels:
-    """The levels that occur. Text that nobody declared to be a factor has to look like one."""
+    """A factor with only the levels that occur.
+
+    Text that neither C() nor a Categorical declares to be a factor has to look like one.
+    """
     levels = without_unused(found)
     name, n, count = levels.name, len(levels.values), len(levels.labels)
     if not levels.declared and n >= 20 and count > 0.9 * n:
@@ -27,35 +34,85 @@ def settle_levels(found: Levels) -> Levels:
             "column as absorb= to fit its effects without dummies, or leave it out if it only "
             "identifies rows."
         )
-    if not levels.declared and (twins := _twins(levels, str.strip)):
-        raise RegcvError(
-            f"{name} has values that differ only in spaces ({some(twins)}). Join them with "
-            f"{name}.str.strip(), or write C({name}) to keep them apart."
-        )
+    if not levels.declared:
+        refuse_two_spellings(levels, f"write C({name})")
     return levels
 
 
+def refuse_two_spellings(levels: Levels, declare: str) -> None:
+    """Refuse labels that differ only in spaces, in case, or as a number differs from its text.
+
+    `declare` tells the user how to say that such labels really differ.
+    """
+    if not (alike := _spelled_alike(levels)):
+        return
+    name, (first, second, *_) = levels.name, alike
+    if not isinstance(first, str) or not isinstance(second, str):
+        how, remedy = "type", f"pd.to_numeric({name}) or {name}.astype(str)"
+    elif first.split() == second.split():
+        inside = "" if first.strip() == second.strip() else r'.str.split().str.join(" ")'
+        how, remedy = "spaces", name + (inside or ".str.strip()")
+    elif isinstance(_spelling(first), int):
+        how, remedy = "how a number is written", f"pd.to_numeric({name})"
+    else:
+        how, remedy = "case or encoding", f'{name}.str.normalize("NFC").str.strip().str.lower()'
+    raise RegcvError(
+        f"{name} has values that differ only in {how} ({some(alike, 4)}), so one level would "
+        f"count as two. Join them with {remedy}, or {declare} if they really differ."
+    )
+
+
+def refuse_respelled(new: Levels, known: Iterable[Any]) -> None:
+    """Refuse a label in new rows that is a known label in another spelling, such as "7" for 7."""
+    known = set(known)
+    unknown = [label for label in python_labels(new.labels) if label not in known]
+    if new.declared or not unknown:
+        return
+    spellings = {_spelling(label): label for label in known}
+    for label in unknown:
+        if _spelling(label) in spellings:
+            raise RegcvError(
+                f"{new.name} has {label!r} in the new rows, where the fitted data had "
+                f"{spellings[_spelling(label)]!r}. Write it in the same way, or make the new "
+                "column a Categorical if it really is another level."
+            )
+
+
 def level_notes(factors: Mapping[str, Levels]) -> Iterator[str]:
+    """Notes on levels that are allowed but may be mistakes."""
     for code, levels in factors.items():
         labels = levels.labels.tolist()
         if len(labels) == 1:
             yield f"{code} has only the level {labels[0]!r} in the rows used."
-        if twins := _twins(levels, _loosely):
-            yield f"{code} has separate levels that differ only in case or spaces: {some(twins)}."
-        blank = [x for x in labels if isinstance(x, str) and _loosely(x) in _PLACEHOLDERS]
+        # A Categorical may come from read_csv, whereas C() is the user's own word.
+        if not code.startswith("C(") and (alike := _spelled_alike(levels)):
+            yield f"{code} has separate levels that differ only in case or spaces: {some(alike)}."
+        blank = [x for x in labels if isinstance(x, str) and _spelling(x) in _PLACEHOLDERS]
         if blank and not levels.declared:
             yield f"{code} has {some(blank)} as a level. If that means missing, set it to NaN."
 
 
-def _twins(levels: Levels, simplify: Callable[[str], str]) -> list[str]:
-    spellings = defaultdict(list)
-    for label in levels.labels.tolist():
-        if isinstance(label, str):
-            spellings[simplify(label)].append(label)
-    return [label for same in spellings.values() if len(same) > 1 for label in same]
+def _spelled_alike(levels: Levels) -> list[Any]:
+    """The labels that share their standard spelling with another, with those alike adjacent."""
+    if levels.labels.dtype != object:
+        return []
+    labels = levels.labels.tolist()
+    spellings = [_spelling(label) for label in labels]
+    if len(set(spellings)) == len(labels):
+        return []
+    alike = defaultdict(list)
+    for spelling, label in zip(spellings, labels, strict=True):
+        alike[spelling].append(label)
+    return [label for same in alike.values() if len(same) > 1 for label in same]
 
 
-def _loosely(label: str) -> str:
-    # The case of a code of one or two letters usually has a meaning.
-    label = label.strip()
-    return label.casefold() if len(label) > 2 else label
+def _spelling(label: Hashable) -> Hashable:
+    """A label's standard spelling: in lower case, with single spaces, and "7" as the number 7."""
+    if not isinstance(label, str):
+        return label
+    text = " ".join(label.casefold().split())
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).strip("\ufeff\u200b")
+    if number := _WHOLE_NUMBER.fullmatch(text):
+        return int(number[1])
+    return {"true": True, "false": False}.get(text, text)

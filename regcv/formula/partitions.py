@@ -1,8 +1,8 @@
-"""One design from many partitions, none of which is ever held with another.
+"""One design from the partitions of a Dask frame, no two of which are ever held together.
 
-A first pass surveys each partition: it counts rows and keeps a few witnesses, among them a row of
-every level. The witnesses make an ordinary design, so levels, contrasts, names and refusals are
-those of the whole frame. Its recipe then builds each partition's columns.
+A first pass *surveys* each partition: it counts the rows, and keeps a small sample of them that has
+a row of every level. The samples together make an ordinary design, so the levels, contrasts, names
+and refusals are those of the whole frame. Its recipe then builds each partition's columns.
 """
 
 from __future__ import annotations
@@ -19,19 +19,24 @@ import pandas as pd
 
 from regcv.arrays import Codes, Floats, Ints
 from regcv.errors import RegcvError
-from regcv.formula.build import build_design, evaluated, no_rows_left, worst_first
+from regcv.formula.build import build_design
 from regcv.formula.dependence import reads_other_rows
 from regcv.formula.design import Design
 from regcv.formula.evaluation import finite
 from regcv.formula.formula import Formula
-from regcv.formula.frames import Table, needs_all_rows
-from regcv.formula.keys import read_key
+from regcv.formula.frames import needs_all_rows
+from regcv.formula.keys import read_key, reserved_columns
 from regcv.formula.levels import MAX_LEVELS
 from regcv.formula.matrix import assemble
+from regcv.formula.recipe import total_offset
+from regcv.formula.rows import no_rows_left, read_rows, worst_first
+from regcv.formula.sizes import check_sizes
+from regcv.formula.table import Table
 from regcv.formula.terms import QUOTED
 from regcv.formula.values import Levels, Value, as_levels, interpret, take, without_unused
+from regcv.formula.weights import Repeats, read_counts
 
-WITNESSES = 10_000  # rows in all, besides one for each level
+SAMPLE_ROWS = 10_000  # from all partitions together, besides one row for each level
 
 _ACROSS_ROWS = re.compile(
     r"\.\s*(groupby|rolling|expanding|ewm|shift|roll|diff|pct_change|[fb]fill|interpolate|rank|qcut"
@@ -56,26 +61,28 @@ def _refuse_other_rows(code: str) -> NoReturn:
 class Survey:
     """What the first pass keeps of one partition."""
 
-    passed: int
-    used: int
-    dropped: Counter[str]
-    weight: float
+    passed: int  # rows in the partition
+    used: int  # observations that have everything the model needs
+    dropped: Counter[str]  # rows that do not, by cause
+    rows_dropped: int
+    weight: float  # the total over the observations used
     checksum: int  # of the response, in its order
-    witnesses: pd.DataFrame
+    sample: pd.DataFrame
     keys: pd.DataFrame  # a row for each combination of the key columns
     key_rows: Ints  # and how many rows have it
 
 
 @dataclass(frozen=True, eq=False)
 class Reader:
-    """Reads partitions for one model. `weights` and `keys` name columns or index levels."""
+    """Reads partitions for one model. `weights`, `keys` and `counts` name columns or index levels."""
 
     formula: Formula
     weights: Hashable | None
     keys: Mapping[str, Hashable]
+    counts: Hashable | None = None
 
     def __post_init__(self) -> None:
-        # Probing cannot show that x.fillna(x.mean()) reads other rows until it meets a gap.
+        # Trying x.fillna(x.mean()) would not show that it reads other rows, until it met a gap.
         for code, program in self.formula.programs.items():
             if _ACROSS_ROWS.search(re.sub(QUOTED, "", code)):
                 _refuse_other_rows(code)
@@ -87,22 +94,35 @@ class Reader:
                     )
 
     def survey(self, frame: pd.DataFrame, share: float) -> Survey:
-        """`share` is the partition's part of the witnesses."""
-        key_columns = [name for name in dict.fromkeys(self.keys.values()) if name in frame]
+        """The first pass over one partition, which supplies this `share` of the sample."""
+        key_columns, passed = reserved_columns(frame, *self.keys.values()), len(frame)
+        unused = {}
+        if self.counts is not None:
+            frame_rows, unused = read_counts(Table(frame), self.counts, len(frame.columns))
+            frame = frame.take(frame_rows)
         if not len(frame):
-            return Survey(0, 0, Counter(), 0, 0, frame, frame[key_columns], np.empty(0, np.intp))
-        sample, weights, keys = evaluated(self.formula, frame, self.weights, self.keys, _leniently)
-        usable = sample.complete()
-        block, rows = sample.block(usable), np.flatnonzero(usable)
-        for code, expression in sample.expressions.items() if len(rows) else ():
-            reading = sample.readings[code]
+            none = np.empty(0, np.intp)
+            return Survey(passed, 0, Counter(unused), passed, 0, 0, frame, frame[key_columns], none)
+        read = read_rows(self.formula, frame, self.weights, keys=self.keys, interpreter=_leniently)
+        if self.counts is not None:
+            read = replace(read, repeats=Repeats(frame_rows, unused))
+        evaluation, weights, keys = read.evaluation, read.weights, read.keys
+        usable = evaluation.complete()
+        block, rows = evaluation.block(usable), np.flatnonzero(usable)
+        for code, expression in evaluation.expressions.items() if len(rows) else ():
+            reading = evaluation.readings[code]
             if not expression.stateful and reads_other_rows(
-                expression, sample.table, reading, rows
+                expression, evaluation.table, reading, rows
             ):
                 _refuse_other_rows(code)
         code = self.formula.response
+        on_its_scale = [code, *self.formula.offsets]
+        if len(rows):
+            check_sizes(
+                block, evaluation.squares, self.formula.terms, on_its_scale, too_small=False
+            )
         response = block[code] if code in block.plain else block.values.get(code)
-        shown: list[Ints] = [np.arange(0, len(rows), int(len(rows) / (share * WITNESSES)) + 1)]
+        shown: list[Ints] = [np.arange(0, len(rows), int(len(rows) / (share * SAMPLE_ROWS)) + 1)]
         for value in [response, *block.values.values()] if len(rows) else ():
             if isinstance(value, Levels):
                 shown.append(_first_rows(value.values))
@@ -112,9 +132,10 @@ class Reader:
         for key in keys.values():
             combination = pd.factorize(combination * len(key.labels) + key.values[rows])[0]
         return Survey(
-            len(frame),
+            passed,
             len(rows),
-            Counter({cause: int(gap.sum()) for cause, gap in sample.gaps.items()}),
+            Counter(read.dropped()),
+            passed - len(np.unique(read.positions(rows))),
             len(rows) if weights is None else weights[rows].sum(),
             checksum(response) if isinstance(response, np.ndarray) else 0,
             frame.take(rows[np.unique(np.concatenate(shown))]),
@@ -123,14 +144,17 @@ class Reader:
         )
 
     def outline(self, surveys: Sequence[Survey]) -> Outline:
+        """Combine the surveys of all partitions into what is known of the whole design."""
         dropped = worst_first(sum((survey.dropped for survey in surveys), Counter[str]()))
         full = [survey for survey in surveys if survey.used]
         if not full:
             raise RegcvError(no_rows_left(sum(survey.passed for survey in surveys), dropped))
-        witnesses = pd.concat([survey.witnesses for survey in full])
-        if len(witnesses) > 2 * WITNESSES:  # each partition brought a row of each level
-            witnesses = self.survey(witnesses, 1).witnesses
-        model = build_design(self.formula, witnesses, weights=self.weights, keys=self.keys)
+        sample = pd.concat([survey.sample for survey in full])
+        if len(sample) > 2 * SAMPLE_ROWS:  # each partition brought a row of each level
+            sample = replace(self, counts=None).survey(sample, 1).sample
+        model = build_design(self.formula, sample, weights=self.weights, keys=self.keys)
+        lost = sum(survey.rows_dropped for survey in surveys)
+        model = replace(model, dropped=dropped, rows_dropped=lost)
         for code in model.beyond_row:
             _refuse_other_rows(code)
         table = Table(pd.concat([survey.keys for survey in full]))
@@ -139,15 +163,16 @@ class Reader:
 
     def design(self, outline: Outline, frame: pd.DataFrame) -> Design:
         """The usable rows of one partition, of which there must be some."""
-        recipe, response = outline.recipe, self.formula.response
-        sample, weights, keys = evaluated(
-            self.formula, frame, self.weights, self.keys, recipe.interpret
+        recipe, response = outline.model.recipe, self.formula.response
+        read = read_rows(
+            self.formula, frame, self.weights, self.counts, self.keys, interpreter=recipe.interpret
         )
-        usable = sample.complete()
-        block, rows = sample.block(usable), np.flatnonzero(usable)
+        evaluation, weights, keys = read.evaluation, read.weights, read.keys
+        usable = evaluation.complete()
+        block, rows = evaluation.block(usable), np.flatnonzero(usable)
         for code, expression in recipe.expressions.items():
             if expression.stateful:
-                result = expression.apply(sample.inputs(code, block.rows))
+                result = expression.apply(evaluation.inputs(code, block.rows))
                 block.values[code] = finite(code, recipe.interpret(code, result))
         levels = []
         for code in recipe.layout.factors:
@@ -169,8 +194,9 @@ class Reader:
             matrix=matrix,
             response=np.ascontiguousarray(y[:, 0]),
             weights=None if weights is None else weights[rows],
-            rows=rows,
-            index=take(frame.index, block.rows),
+            offset=total_offset(block, self.formula.offsets),
+            rows=read.positions(rows),
+            index=take(evaluation.table.index, block.rows),
             keys={role: outline.renumbered(role, take(k, block.rows)) for role, k in keys.items()},
             level_codes=tuple(levels),
         )
@@ -180,7 +206,7 @@ class Reader:
 class Outline:
     """What is known of the whole design. It stands in for a Design, and refuses to give rows."""
 
-    model: Design  # of the witnesses
+    model: Design  # of the sample; its `dropped` and `rows_dropped` are the whole frame's
     keys: dict[str, Codes]  # of each partition's combinations of keys, not of rows
     dropped: dict[str, int]
     key_rows: Ints
@@ -205,7 +231,7 @@ class Outline:
         emptied: dict[str, Any] = dict.fromkeys(
             ["matrix", "response", "weights", "rows", "index"], none
         )
-        model = replace(model, **emptied, keys={}, level_codes=(), _block=block)
+        model = replace(model, **emptied, offset=None, keys={}, level_codes=(), _block=block)
         return Outline(model, {r: take(k, none) for r, k in self.keys.items()}, self.dropped, none)
 
 

@@ -22,6 +22,7 @@ _KNOWN: dict[str, Any] = {
     **{name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__},
     **_OURS,
     "poly": poly,
+    "offset": patsy.builtins.I,
     "np": np,
     "pd": pd,
 }

@@ -13,6 +13,7 @@ the stateful transforms, and runs again for each training set. Both are rewritte
 """
 
 import ast
+import re
 from collections.abc import Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from types import ModuleType
@@ -33,6 +34,7 @@ _HANDLES_MISSING = frozenset(
 _ELEMENTWISE = (C, patsy.builtins.I, abs, np.where, np.clip, np.round)
 _LABEL_OPERATORS = (ast.Add, ast.Sub, ast.FloorDiv, ast.Mod)
 _BIT_OPERATORS = (ast.BitAnd, ast.BitOr, ast.RShift)
+_ONE_VARIABLE = re.compile(r"_exact\(0\)|C\(_exact\(0\)(, .*)?\)")
 _HOOKS = ("_column", "_exact", "_compared", "_added", "_input", "_learn")
 
 
@@ -48,6 +50,11 @@ class Program:
     elementwise: bool = True  # known to read no row but its own; False means "not known"
     single_call: bool = False  # the outer code is one transform and nothing more
 
+    @property
+    def is_column(self) -> bool:
+        """Whether the code gives one variable as it is, perhaps inside C()."""
+        return self.outer is None and bool(_ONE_VARIABLE.fullmatch(self.inputs[0]))
+
 
 def translate(code: str, columns: Collection[Hashable], scope: Mapping[str, Any]) -> Program:
     try:
@@ -55,6 +62,10 @@ def translate(code: str, columns: Collection[Hashable], scope: Mapping[str, Any]
     except SyntaxError as error:
         raise RegcvError(f"{code!r} is not a column or a Python expression: {error.msg}.") from None
     _refuse_r_syntax(code, tree)
+    if any(
+        call is not tree and isinstance(call.func, ast.Name) for call in _calls(tree, ["offset"])
+    ):
+        raise RegcvError(f"In {code}, offset() must come outermost, as in offset(2 * x).")
     names = _Resolver(tree, columns, scope)
     tree = names.visit(tree)
     variables = tuple(names.variables)

@@ -1,6 +1,6 @@
 """Transforms that learn from data: `center`, `standardize`, `poly` and `bs`.
 
-They follow patsy's protocol for stateful transforms, and add `drift`: how their columns f can
+They follow patsy's protocol for stateful transforms, and add `variation`: how their columns f can
 change when they are learned on other rows.
 
     "none"    not at all
@@ -17,16 +17,17 @@ from patsy.mgcv_cubic_splines import TE, CubicRegressionSpline
 
 from regcv.arrays import Floats
 
-Drift = Literal["none", "column", "span", "any"]
+Variation = Literal["none", "column", "span", "any"]
+Drift = Variation  # the former name, which invariance.py still imports
 
 MAX_BASIS = 1_000  # a degree, or a df
 _CHUNK = 1 << 15  # rows whose temporaries stay in cache
 
 
-def drift_of(transform: Any, options: dict[str, Any]) -> Drift:
-    """The drift of any learned transform, given the keyword arguments of its call."""
+def variation_of(transform: Any, options: dict[str, Any]) -> Variation:
+    """The variation of any learned transform, given the keyword arguments of its call."""
     if isinstance(transform, _Transform):
-        return transform.drift
+        return transform.variation
     if options.get("constraints") is not None:
         return "any"
     pinned = all(options.get(key) is not None for key in ("knots", "lower_bound", "upper_bound"))
@@ -38,7 +39,7 @@ def drift_of(transform: Any, options: dict[str, Any]) -> Drift:
 class _Transform:
     """patsy's protocol for a transform that sees all its rows in one chunk."""
 
-    drift: Drift
+    variation: Variation
 
     def memorize_finish(self) -> None:
         pass
@@ -46,7 +47,7 @@ class _Transform:
 
 class Center(_Transform):
     def memorize_chunk(self, x: Any) -> None:
-        self.drift = "column"
+        self.variation = "column"
         self.mean: Floats = _floats(x).mean(axis=0)
 
     def transform(self, x: Any) -> Floats:
@@ -59,7 +60,7 @@ class Standardize(_Transform):
         self, x: Any, center: bool = True, rescale: bool = True, ddof: int = 0
     ) -> None:
         x = _floats(x)
-        self.drift = "column"
+        self.variation = "column"
         self.mean = x.mean(axis=0) if center else 0.0
         # A column that is constant on the training rows stays constant, and the fit leaves it out.
         varies = np.ptp(x, axis=0) > 0
@@ -80,7 +81,7 @@ class OrthogonalPolynomial(_Transform):
     def memorize_chunk(self, x: Any, degree: int = 1, raw: bool = False) -> None:
         x = _vector(x, "poly")
         self.degree, self.raw = _count("degree", degree, 1), raw
-        self.drift = "none" if raw else "column" if degree == 1 else "span"
+        self.variation = "none" if raw else "column" if degree == 1 else "span"
         if raw:
             return
         distinct = len(np.unique(x[: 50 * self.degree]))
@@ -147,9 +148,9 @@ class BSpline(_Transform):
         order = self.degree + 1
         self.knots = np.concatenate([[lower] * order, inner, [upper] * order])
         if knots is None and len(inner):
-            self.drift = "any"
+            self.variation = "any"
         else:  # the bounds change the basis, but not the piecewise polynomials that it spans
-            self.drift = "span" if lower_bound is None or upper_bound is None else "none"
+            self.variation = "span" if lower_bound is None or upper_bound is None else "none"
 
     def transform(self, x: Any, *args: Any, **options: Any) -> Floats:
         x, knots, degree = _vector(x, "bs"), self.knots, self.degree

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from regcv.formula import Formula, as_frame, build_design
+from regcv.formula import Formula, as_frame, build_design, column_labels, index_labels
 
 
 @pytest.fixture
@@ -24,9 +24,10 @@ def frame():
 
 @pytest.fixture(scope="session")
 def build():
-    def build(text, data, scope=None, reserved=(), **options):
+    def build(text, data, scope=None, reserved=(), time=None, **options):
+        columns, index = column_labels(data), index_labels(data)
+        formula = Formula.parse(text, columns, scope or {}, reserved, index=index, time=time)
         data = as_frame(data)
-        formula = Formula.parse(text, data.columns, scope or {}, reserved)
         return build_design(formula, data, **options)
 
     return build
@@ -38,6 +39,6 @@ def rebuild():
 
     def rebuild(design, new):
         weights = np.concatenate([[], *(np.bincount(codes) for codes in design.level_codes)])
-        return design.recipe.build(new, weights)
+        return design.recipe.new_rows(new, weights)
 
     return rebuild

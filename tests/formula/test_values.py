@@ -120,10 +120,9 @@ def test_times_are_refused_with_a_conversion_that_works(build, times):
 
 
 def test_levels_that_look_odd_are_kept(build):
-    design = build("y ~ 0 + g", {"y": [1, 2, 3, 4, 5], "g": ["Nan", "None", "Yes", "yes", "?"]})
-    assert design.recipe.factors[0].levels == ("?", "Nan", "None", "Yes", "yes")
-    assert "only in case or spaces: 'Yes', 'yes'" in design.notes[0]
-    assert "'?' as a level" in design.notes[1]
+    design = build("y ~ 0 + g", {"y": [1, 2, 3, 4, 5], "g": ["Nan", "None", "Yes", "No", "?"]})
+    assert design.recipe.factors[0].levels == ("?", "Nan", "No", "None", "Yes")
+    assert "'?' as a level" in design.notes[0]
 
 
 def test_stray_spaces_do_not_make_a_level(build):
@@ -131,7 +130,8 @@ def test_stray_spaces_do_not_make_a_level(build):
     with pytest.raises(RegcvError, match=r"g.str.strip\(\)"):
         build("y ~ g", data)
     assert build("y ~ g.str.strip()", data).recipe.factors[0].levels == ("a", "b")
-    assert "'a', 'a '" in build("y ~ C(g)", data).notes[0]
+    assert build("y ~ C(g)", data).notes == ()
+    assert "'a', 'a '" in build("y ~ g", pd.DataFrame(data).astype({"g": "category"})).notes[0]
 
 
 def test_numbers_with_a_unit_are_levels_only_if_few(build):
