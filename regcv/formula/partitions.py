@@ -74,7 +74,7 @@ class Survey:
 
 @dataclass(frozen=True, eq=False)
 class Reader:
-    """Reads partitions for one model. `weights`, `keys` and `counts` name columns or index levels."""
+    """Reads partitions for one model. `weights`, `keys` and `counts` are given by name."""
 
     formula: Formula
     weights: Hashable | None
@@ -96,7 +96,7 @@ class Reader:
     def survey(self, frame: pd.DataFrame, share: float) -> Survey:
         """The first pass over one partition, which supplies this `share` of the sample."""
         key_columns, passed = reserved_columns(frame, *self.keys.values()), len(frame)
-        unused = {}
+        unused: dict[str, int] = {}
         if self.counts is not None:
             frame_rows, unused = read_counts(Table(frame), self.counts, len(frame.columns))
             frame = frame.take(frame_rows)
@@ -206,7 +206,7 @@ class Reader:
 class Outline:
     """What is known of the whole design. It stands in for a Design, and refuses to give rows."""
 
-    model: Design  # of the sample; its `dropped` and `rows_dropped` are the whole frame's
+    model: Design  # of the sample, but with the whole frame's `dropped` and `rows_dropped`
     keys: dict[str, Codes]  # of each partition's combinations of keys, not of rows
     dropped: dict[str, int]
     key_rows: Ints

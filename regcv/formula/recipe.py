@@ -24,6 +24,7 @@ from regcv.formula.naming import counted, nearest, no_such_column, some
 from regcv.formula.table import Table, stored
 from regcv.formula.terms import QUOTED, Term, tokenize
 from regcv.formula.values import NEW, C, Levels, Value, as_levels, as_numbers, match, new_labels
+from regcv.linalg.columns import TermEffects
 
 
 class NewRows(NamedTuple):
@@ -124,7 +125,7 @@ class Recipe:
                 raise RegcvError(no_such_column(name, known))
         table = Table(as_frame(new, variables))
         block, usable = self.read(table, [*self.columns, *self.expressions, *self.offsets])
-        weights, shares, notes = self._by_factor(level_weights), {}, []
+        weights, shares, notes = self.layout.by_factor(level_weights), {}, []
         for code in self.layout.factors if usable.any() else ():
             found = block.values[code]
             assert isinstance(found, Levels)
@@ -201,13 +202,13 @@ class Recipe:
         """
         if level_weights.all():
             return coefs
-        weights = self._by_factor(level_weights)
+        weights = self.layout.by_factor(level_weights)
         return self._pieces.average(coefs, {c: w for c, w in weights.items() if not w.all()})
 
-    def alias_blocks(self) -> list[tuple[slice, Floats]]:
-        """For each subterm with a categorical factor, its columns and a matrix L.
+    def alias_blocks(self) -> list[tuple[slice, TermEffects]]:
+        """For each subterm with a categorical factor, its columns and a linear map L.
 
-        For coefficients b of those columns, the norm of L @ b is the size of the level effects
+        For coefficients b of those columns, the norm of L b is the size of the level effects
         under any contrast. Where the data leave b undetermined, a fit takes the least such norm.
         """
         return list(self._alias_blocks)
@@ -227,26 +228,13 @@ class Recipe:
         }
         return Table(table.frame, table.vectors | converted) if converted else table
 
-    def _by_factor(self, level_weights: Floats) -> dict[str, Floats]:
-        """`level_weights` divided into one array for each categorical factor."""
-        weights, start = {}, 0
-        for code, factor in self.layout.factors.items():
-            weights[code] = level_weights[start : start + len(factor.levels)]
-            start += len(factor.levels)
-        return weights
-
     @cached_property
     def _pieces(self) -> unseen.Pieces:
         return unseen.Pieces(self.layout)
 
     @cached_property
-    def _alias_blocks(self) -> list[tuple[slice, Floats]]:
-        blocks = unseen.alias_blocks(self.layout)
-        for i, (block, root) in enumerate(blocks):
-            # Where a term stands in for the intercept, its common level is no part of its effects.
-            if self.constant is not None and (level := root @ self.constant[block]).any():
-                blocks[i] = block, root - np.outer(level, level @ root) / (level @ level)
-        return blocks
+    def _alias_blocks(self) -> list[tuple[slice, TermEffects]]:
+        return unseen.term_effects(self.layout, self.constant)
 
     @cached_property
     def _spellings(self) -> dict[bool, dict[frozenset[str], list[str]]]:

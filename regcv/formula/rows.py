@@ -149,7 +149,8 @@ def _with_vectors(
 
     Also returns those vectors by name, in the order of `index`.
     """
-    expressions, vectors = {}, {}
+    expressions: dict[str, Expression] = {}
+    vectors: dict[Hashable, Any] = {}
     for code, program in formula.programs.items():
         own = {
             name: aligned(name, value, index)

@@ -49,7 +49,7 @@ def read_counts(table: Table, given: Any, variables: int) -> Repeats:
     if total > limit:
         raise RegcvError(
             f"The counts in {name!r} add up to {total:,.0f} observations, past the limit of "
-            f"{limit:,} for a formula of {counted(variables, 'variable')}. Sample the observations, "
+            f"{limit:,} for a formula of {counted(variables, 'variable')}. Sample them, "
             f"as in np.random.default_rng(0).binomial(counts, {limit / total / 2:.1g})."
         )
     unused = {name: int(np.isnan(counts).sum()), "zero count": int((counts == 0).sum())}

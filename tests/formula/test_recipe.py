@@ -122,7 +122,6 @@ def test_alias_blocks_measure_effects_whatever_the_contrast(build, frame):
         coefs = np.linalg.lstsq(design.matrix, design.response)[0]
         blocks = design.recipe.alias_blocks()
         assert len(blocks) == 6
-        assert all(root.shape == (part.stop - part.start,) * 2 for part, root in blocks)
         sizes.append([np.linalg.norm(root @ coefs[part]) for part, root in blocks])
     # The highest interaction of each numeric part has the same effects under every contrast.
     assert_allclose(np.array(sizes)[1:, [2, 5]], np.array(sizes)[[0, 0]][:, [2, 5]])
