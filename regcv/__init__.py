@@ -2,7 +2,8 @@
 
 from regcv.api.compare import compare
 from regcv.api.logit import cv_logit
-from regcv.api.regression import cv_elastic_net, cv_lasso, cv_ols, cv_ridge
+from regcv.api.penalized import cv_elastic_net, cv_lasso, cv_ridge
+from regcv.api.regression import cv_ols
 from regcv.errors import RegcvError, RegcvWarning
 from regcv.inference.intervals import Interval
 from regcv.inference.overfit import OverfitTest, theoretical_ratio

@@ -3,27 +3,27 @@
 import inspect
 import secrets
 from collections import ChainMap
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from copy import copy
-from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
+from pandas.api.types import is_list_like
 
-from regcv.errors import RegcvError
-from regcv.formula import Formula, as_frame
-from regcv.formula.frames import is_partitioned
-from regcv.model.method import Method, Tuning
+from regcv.data.source import snapshot
+from regcv.errors import RegcvError, warn
+from regcv.formula import Formula, column_labels, index_labels, reserved_columns
+from regcv.model.method import Method
+from regcv.results import result_of
 from regcv.splits import Scheme, as_scheme
-from regcv.splits.scheme import whole_number
-from regcv.validate.job import Job, column_names
+from regcv.validate.job import Call, Job, column_names
+from regcv.validate.validation import validate
 
 Seed = int | np.random.Generator | None
 Engine = Literal["fast", "statsmodels"]
-Rule = Literal["min", "1se"]
 
-MAX_ALPHAS = 10_000
+MAX_ABSORBED = 8  # factors; every pair of them is cross-tabulated
 
 
 def callers_scope() -> Mapping[str, Any]:
@@ -52,12 +52,12 @@ def fixed_seed(seed: Seed) -> int:
     return int(seed)
 
 
-def checked_scheme(cv: Any, frame: Any) -> Scheme:
+def checked_scheme(cv: Any, table: Any) -> Scheme:
     scheme = as_scheme(cv)
     if (
         isinstance(cv, str)
         and scheme.keys()
-        and cv not in [*frame.columns, *getattr(frame, "_meta", frame).index.names]
+        and cv not in [*column_labels(table), *index_labels(table)]
     ):
         raise RegcvError(
             f'cv={cv!r} is neither "loo" nor a column of the data. Give a number of folds, "loo", '
@@ -66,89 +66,80 @@ def checked_scheme(cv: Any, frame: Any) -> Scheme:
     return scheme
 
 
-def job(
-    formula: str,
-    data: Any,
-    cv: Any,
-    method: Method,
-    weights: Any,
-    groups: Any,
-    absorb: Any,
-    seed: Seed,
-    progress: bool,
-) -> Job:
-    one_of("engine", method.engine, ("fast", "statsmodels"))
-    one_of("progress", progress, (True, False))
-    frame = data.copy() if is_partitioned(data) else as_frame(data)
-    scheme = checked_scheme(cv, frame)
-    reserved = column_names(weights, groups, absorb, *scheme.keys().values())
-    parsed = Formula.parse(formula, frame.columns, callers_scope(), reserved)
-    if isinstance(absorb, str) and parsed.columns.get(parsed.response) == absorb:
-        raise RegcvError(f"absorb={absorb!r} is the response itself. Name the column of units.")
-    weights, groups, absorb = copy(weights), copy(groups), copy(absorb)  # the user may change them
-    return Job(parsed, frame, method, scheme, weights, groups, absorb, fixed_seed(seed), progress)
+def several(name: str, given: Any, table: Any, most: int) -> tuple[Any, ...]:
+    """An argument that takes one column or a list of them, each a name or one value a row."""
+    if not isinstance(given, list | tuple):
+        return () if given is None else (copy(given),)
+    names = {*column_labels(table), *index_labels(table)}
+    a_column = [is_list_like(v) or v in names or isinstance(v, str) for v in given[: most + 1]]
+    if (len(given) > most and len(given) == len(table)) or not all(a_column):
+        return (copy(given),)
+    if len(given) > most:
+        raise RegcvError(f"{name} takes at most {most} columns, but {len(given)} were given.")
+    if len(set(named := column_names(*given))) < len(named):
+        raise RegcvError(f"{name}={list(given)!r} names a column twice. Name each once.")
+    return tuple(map(copy, given))
 
 
-def tuning(
-    l1_ratio: Any,
-    alphas: Any,
-    rule: str,
-    unpenalized: Iterable[str],
-    penalty_weights: Mapping[str, float] | None,
-    standardize: bool,
-    post: bool = False,
-    adaptive: bool = False,
-) -> Tuning:
-    one_of("rule", rule, ("min", "1se"))
-    for name, flag in (("standardize", standardize), ("post", post), ("adaptive", adaptive)):
-        one_of(name, flag, (True, False))
-    ratios = tuple(dict.fromkeys(_numbers("l1_ratio", l1_ratio, "from 0 to 1", 1).tolist()))
-    if post and 0 in ratios:
-        raise RegcvError(
-            "post=True refits the selected columns, but ridge (l1_ratio=0) selects them all. "
-            "Use a positive l1_ratio, or drop post=."
-        )
-    weights = _multipliers(unpenalized, {} if penalty_weights is None else penalty_weights)
-    settings = Tuning(0, ratios, rule, weights, bool(standardize), bool(post), bool(adaptive))
-    if isinstance(alphas, Integral):
-        whole_number("alphas, as a grid size (write one penalty as [0.1]),", alphas, 2, MAX_ALPHAS)
-        return replace(settings, alphas=int(alphas))
-    given = np.unique(_numbers("alphas", alphas, "finite and not negative"))[::-1].copy()
-    whole_number("The number of alphas", len(given), 1, MAX_ALPHAS)
-    return replace(settings, alphas=given)
+def shared_settings(arguments: Mapping[str, Any], table: Any) -> dict[str, Any]:
+    """The fields of a Job from the arguments that mean the same in every call."""
+    one_of("progress", arguments["progress"], (True, False))
+    one_of("within", within := arguments.get("within", False), (True, False))
+    # Copies, since the user may change an array after the call.
+    settings = {name: copy(arguments.get(name)) for name in ("weights", "counts", "groups")}
+    settings["absorb"] = several("absorb", arguments.get("absorb"), table, MAX_ABSORBED)
+    settings["cluster"] = several("cluster", arguments.get("cluster"), table, 2)
+    seed, progress = fixed_seed(arguments["seed"]), arguments["progress"]
+    return settings | {"table": table, "within": bool(within), "seed": seed, "progress": progress}
 
 
-def _numbers(name: str, values: Any, limits: str, most: float = np.inf) -> Any:
-    """One number or several, from 0 to `most`, as an array."""
-    listed = (
-        list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+def parsed(text: str, table: Any, scheme: Scheme, *keys: Any) -> Formula:
+    """A formula whose dot leaves out the scheme's columns and those of `keys`."""
+    roles = scheme.keys()
+    reserved = reserved_columns(table, *keys, *roles.values())
+    columns, index = column_labels(table), index_labels(table)
+    return Formula.parse(
+        text, columns, callers_scope(), reserved, index=index, time=roles.get("time")
     )
-    if not listed:
-        raise RegcvError(f"{name} is empty. Give at least one number.")
-    for value in listed:
-        valid = isinstance(value, Real) and not isinstance(value, bool)
-        if not (valid and 0 <= value <= most and np.isfinite(value)):
-            raise RegcvError(f"{name} must be numbers that are {limits}, but it has {value!s}.")
-    return np.array(listed, float)
 
 
-def _multipliers(unpenalized: Any, penalty_weights: Any) -> dict[str, float]:
-    names = [unpenalized] if isinstance(unpenalized, str) else unpenalized
-    names = [] if names is None else list(names) if isinstance(names, Iterable) else [names]
-    if not hasattr(penalty_weights, "items"):
+def recorded(function: Callable[..., Any], arguments: Mapping[str, Any], seed: int) -> Call:
+    """The arguments that differ from their defaults, which is all that a report needs to repeat."""
+    defaults = function.__kwdefaults__ or {}
+
+    def is_default(name: str, value: Any) -> bool:
+        default = defaults.get(name, inspect.Parameter.empty)
+        return type(value) is type(default) and value == default
+
+    given = {n: v for n, v in arguments.items() if n != "data" and not is_default(n, v)}
+    kept = {n: v if isinstance(v, Iterator) else copy(v) for n, v in given.items()}
+    return Call(function.__name__, kept | {"seed": seed})
+
+
+def job(function: Callable[..., Any], arguments: Mapping[str, Any], method: Method) -> Job:
+    """The job for a call of `function`, given all its `arguments` by name."""
+    one_of("engine", method.engine, ("fast", "statsmodels"))
+    table = snapshot(arguments["data"])
+    scheme, settings = checked_scheme(arguments["cv"], table), shared_settings(arguments, table)
+    keys = [settings[name] for name in ("weights", "counts", "groups")]
+    formula = parsed(
+        arguments["formula"], table, scheme, *keys, *settings["absorb"], *settings["cluster"]
+    )
+    for name in column_names(*settings["absorb"]):
+        if formula.columns.get(formula.response) == name:
+            raise RegcvError(f"absorb={name!r} is the response itself. Name the column of units.")
+    if settings["within"] and not settings["absorb"]:
         raise RegcvError(
-            'penalty_weights must map term names to multipliers, such as {"x1": 2.0}, '
-            f"not be a {type(penalty_weights).__name__}."
+            "within=True scores deviations within absorbed levels, so it needs absorb=. Name the "
+            "column of units there, or drop within=."
         )
-    weights = {
-        term: float(_numbers(f"penalty_weights[{term!r}]", [value], "finite and not negative")[0])
-        for term, value in penalty_weights.items()
-    }
-    for name in [*names, *weights]:
-        if not isinstance(name, str):
-            raise RegcvError(f"Name terms as the formula does, in strings: {name!r} is not one.")
-        if name in names and weights.get(name):
-            raise RegcvError(
-                f"{name!r} is in both unpenalized and penalty_weights. Keep it in one."
-            )
-    return weights | dict.fromkeys(names, 0.0)
+    call = recorded(function, arguments, settings["seed"])
+    return Job(formula, method=method, scheme=scheme, call=call, **settings)
+
+
+def run(job: Job) -> Any:
+    """Carry out a job, and raise the result's notes as warnings."""
+    data = job.data()
+    result = result_of(validate(job, data, job.splits(data)))
+    warn(result.notes)
+    return result

@@ -9,21 +9,23 @@ from typing import Any
 import pandas as pd
 
 from regcv.api.alignment import in_model, logged_models, of_one_kind, on_common_rows
-from regcv.api.arguments import Seed, callers_scope, checked_scheme, fixed_seed, one_of
+from regcv.api.arguments import Seed, checked_scheme, parsed, shared_settings
 from regcv.api.inheritance import TEN_FOLDS, inherited, reserved_columns
 from regcv.data.data import Data
-from regcv.errors import RegcvError
-from regcv.formula import Formula, as_frame
+from regcv.data.source import snapshot
+from regcv.errors import RegcvError, warn
+from regcv.formula.frames import is_partitioned, needs_all_rows
 from regcv.inference.retransform import check_affordable
 from regcv.model.method import Method
-from regcv.results import Result, result_on
+from regcv.results import Result, result_of, validation_of
 from regcv.results.comparison import Comparison
 from regcv.results.display.phrases import specification
 from regcv.results.entries import Entry, Smeared
-from regcv.results.notes import warn
 from regcv.runtime import parallel
 from regcv.splits import KFold, Splits
-from regcv.validate.job import MAX_OUTER_FOLDS, Job
+from regcv.splits.user_made import MAX_OUTER_FOLDS
+from regcv.validate.job import Job
+from regcv.validate.validation import Validation, validate
 
 Model = str | Result
 
@@ -60,21 +62,23 @@ def compare(
     >>> compare(degrees, anes96.load_pandas().data).simplest
     1
     """
-    one_of("progress", progress, (True, False))
-    named, frame = _named(models), as_frame(data)
+    arguments, named, table = dict(locals()), _named(models), snapshot(data)
+    if is_partitioned(table):
+        needs_all_rows("compare")
     earlier = {name: model for name, model in named.items() if isinstance(model, Job)}
     settings, notes = inherited(
-        earlier, weights, groups, checked_scheme(cv, frame), cv is TEN_FOLDS
+        earlier, weights, groups, checked_scheme(cv, table), cv is TEN_FOLDS
     )
-    settings |= {"frame": frame, "seed": fixed_seed(seed), "progress": progress, "keep": None}
-    scope, reserved = callers_scope(), reserved_columns(settings, earlier.values())
+    shared = shared_settings(arguments, table)
+    settings |= {name: shared[name] for name in ("table", "seed", "progress")} | {"keep": None}
+    keys = reserved_columns(settings, earlier.values())
 
     def job(name: Hashable) -> Job:
         model = named[name]
         if isinstance(model, Job):
             return replace(model, **settings)
         with in_model(name):
-            formula = Formula.parse(model, frame.columns, scope, reserved)
+            formula = parsed(model, table, settings["scheme"], *keys)
         return Job(formula, method=Method(), **settings)
 
     jobs = of_one_kind({name: job(name) for name in named}, earlier)
@@ -85,11 +89,11 @@ def compare(
     if logged:
         check_affordable(len(splits), first.n)
     for sample in others:
-        sample.adopt(first, splits.rounds[0].cells)
+        sample.share_membership(first, splits.rounds[0].cells)
 
     def entry(name: Hashable) -> Entry:
         with in_model(name):
-            result = _result(jobs[name], samples[name], splits)
+            result = result_of(_validated(jobs[name], samples[name], splits))
             return (Smeared if name in logged else Entry)(result)
 
     bar = "Models" if progress else None
@@ -113,7 +117,7 @@ def _named(models: Any) -> dict[Hashable, str | Job]:
                 f"models[{name!r}] is a {type(model).__name__}. Give a formula, or a result of "
                 "cv_ols, cv_ridge, cv_lasso, cv_elastic_net or cv_logit."
             )
-        source = model if isinstance(model, str) else model._job
+        source = model if isinstance(model, str) else validation_of(model).job
         if not keyed:
             name = label = source if isinstance(source, str) else _label(source)
             copies = 1
@@ -130,9 +134,9 @@ def _label(job: Job) -> str:
     return method + specification(job)
 
 
-def _result(job: Job, sample: Data, splits: Splits) -> Result:
+def _validated(job: Job, sample: Data, splits: Splits) -> Validation:
     if job.method.tuning is None:
-        return result_on(job, sample, splits)
+        return validate(job, sample, splits)
     # Tuning needs a few splits inside each training set, which not every scheme has.
     few_folds = splits.kind == "folds" and 2 < len(splits) <= MAX_OUTER_FOLDS
     inner = splits
@@ -140,4 +144,4 @@ def _result(job: Job, sample: Data, splits: Splits) -> Result:
         count = min(10, sample.observations.units().count)
         job = replace(job, scheme=KFold(count, shuffle=splits.kind != "custom"))
         inner = job.splits(sample)
-    return result_on(job, sample, inner, outer=splits)
+    return validate(job, sample, inner, outer=splits)

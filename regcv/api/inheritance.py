@@ -16,7 +16,7 @@ import pandas as pd
 from regcv.errors import RegcvError
 from regcv.splits import KFold, Scheme
 from regcv.splits.given import GivenSplits
-from regcv.validate.job import Job, column_names
+from regcv.validate.job import Job
 
 
 class _Default(int):
@@ -78,11 +78,10 @@ def _same(a: Any, b: Any) -> bool:
     return pd.Series(np.ravel(a)).equals(pd.Series(np.ravel(b)))
 
 
-def reserved_columns(settings: Mapping[str, Any], earlier: Iterable[Job]) -> list[Hashable]:
-    """The columns that ``.`` leaves out: any model's weights, groups, time or folds."""
-    by_row = [
+def reserved_columns(settings: Mapping[str, Any], earlier: Iterable[Job]) -> list[Any]:
+    """The arguments whose columns ``.`` leaves out: any model's weights, groups, time or folds."""
+    return [
         value
         for source in (settings, *map(vars, earlier))
         for value in (source["weights"], source["groups"], *source["scheme"].keys().values())
     ]
-    return column_names(*by_row)

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable, Mapping
 from numbers import Real
-from typing import Any, Literal, cast, overload
+from typing import Any, Literal, overload
 
-from regcv.api.arguments import Engine, Rule, Seed, job, one_of, tuning
+from regcv.api.arguments import Engine, Seed, job, one_of, run
+from regcv.api.penalty_arguments import Rule, tuning
 from regcv.errors import RegcvError
 from regcv.families.logit import Logit
 from regcv.families.probit import Probit
 from regcv.model.method import Method
-from regcv.results import BinaryResult, PenalizedBinaryResult, result_of
+from regcv.results import BinaryResult, PenalizedBinaryResult
 
 LINKS = {"logit": Logit(), "probit": Probit()}
 
@@ -42,8 +43,10 @@ def cv_logit(  # type: ignore[misc]
     post: bool = False,
     adaptive: bool = False,
     weights: Any = None,
+    counts: Any = None,
     groups: Any = None,
     absorb: Any = None,
+    cluster: Any = None,
     seed: Seed = 0,
     engine: Engine = "fast",
     progress: bool = True,
@@ -70,6 +73,7 @@ def cv_logit(  # type: ignore[misc]
     >>> round(result.auc, 2)
     0.95
     """
+    arguments = dict(locals())
     one_of("link", link, LINKS)
     one_of("penalty", penalty, (None, "ridge", "lasso", "elastic_net"))
     if not (isinstance(threshold, Real) and 0 < threshold < 1):
@@ -82,7 +86,7 @@ def cv_logit(  # type: ignore[misc]
     if l1_ratio is not None and penalty != "elastic_net":
         raise RegcvError('l1_ratio= needs penalty="elastic_net". Add that, or drop l1_ratio=.')
     ratios = {"ridge": 0.0, "lasso": 1.0}.get(penalty or "", 0.5 if l1_ratio is None else l1_ratio)
-    how = tuning(ratios, alphas, rule, unpenalized, penalty_weights, standardize, post, adaptive)
+    how = tuning(arguments, ratios)
     default_grid = isinstance(how.alphas, int) and how.alphas == 100
     asked = not default_grid or rule != "min" or how.weights or not standardize or post or adaptive
     if penalty is None and asked:
@@ -91,5 +95,4 @@ def cv_logit(  # type: ignore[misc]
             'penalty. Add penalty="lasso", "ridge" or "elastic_net", or drop them.'
         )
     method = Method(LINKS[link], engine, how if penalty else None, positive, float(threshold))
-    call = job(formula, data, cv, method, weights, groups, None, seed, progress)
-    return cast(BinaryResult, result_of(call))
+    return run(job(cv_logit, arguments, method))

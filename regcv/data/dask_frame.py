@@ -1,4 +1,4 @@
-"""A sample whose blocks are the partitions of a Dask frame. Dask schedules and retries them."""
+"""Data whose chunks are the partitions of a Dask frame. Dask schedules and retries them."""
 
 from __future__ import annotations
 
@@ -14,10 +14,14 @@ import pandas as pd
 from pandas.api.types import is_hashable
 
 from regcv.arrays import Floats, Ints
-from regcv.data.chunk import Chunk, Membership
-from regcv.data.data import Data, on_index, shift_for
+from regcv.data.absorber import Absorber
+from regcv.data.chunk import Chunk, typical_row
+from regcv.data.data import Data, InMemory, on_index
+from regcv.data.membership import Membership
+from regcv.data.moments import cell_moments
 from regcv.errors import RegcvError
-from regcv.formula import Design, Formula
+from regcv.families.family import Family
+from regcv.formula import Formula
 from regcv.formula.frames import needs_all_rows
 from regcv.formula.partitions import Outline, Reader, checksum
 from regcv.runtime import serially
@@ -31,10 +35,11 @@ FAN_IN = 8  # results merged by one task
 
 @dataclass(frozen=True, eq=False)
 class _ChunkReader:
-    """Makes a partition into a block, on a worker."""
+    """Makes a partition into a chunk, on a worker."""
 
     reader: Reader
     outline: Outline
+    family: Family
     shift: Floats
     mean_weight: float
 
@@ -48,9 +53,8 @@ class _ChunkReader:
                 "or persist() it, so that it is the same each time."
             )
         weights = None if design.weights is None else design.weights / self.mean_weight
-        return part(
-            Chunk(design, self.shift, weights, start, checksum(design.response) != surveyed)
-        )
+        reordered = checksum(design.response) != surveyed
+        return part(Chunk(design, self.family, self.shift, weights, Absorber(), start, reordered))
 
 
 def _task(fn: Any, *args: Any) -> Any:
@@ -68,18 +72,26 @@ def _sum(*parts: Any) -> Any:
 
 
 class DaskData(Data):
+    in_memory = False
+
     def __init__(
-        self, formula: Formula, frame: Any, weights: Any, keys: Mapping[str, Any], progress: bool
+        self,
+        formula: Formula,
+        frame: Any,
+        family: Family,
+        weights: Any,
+        counts: Any,
+        keys: Mapping[str, Any],
+        progress: bool,
     ) -> None:
-        for role, given in {"weights": weights, **keys}.items():
+        for role, given in {"weights": weights, "counts": counts, **keys}.items():
             if not is_hashable(given) or isinstance(given, dd.Series | range | tuple):
                 raise RegcvError(
                     f"With a Dask frame, {role} must be a column's name, not one value a row. "
                     "Add the column with data.assign()."
                 )
-        reader = Reader(formula, weights, keys)
-        needed = {*formula.variables, weights, *keys.values()}
-        self._partitions = frame[[name for name in frame.columns if name in needed]].to_delayed()
+        reader = Reader(formula, weights, keys, counts)
+        self._partitions = frame.to_delayed()
         survey, share = _constant(reader.survey), 1 / len(self._partitions)
         surveys = _compute([_task(survey, partition, share) for partition in self._partitions])
         outline = reader.outline(surveys)
@@ -87,19 +99,27 @@ class DaskData(Data):
         self._index, self._divisions = frame._meta.index, frame.divisions
         n, passed = sum(survey.used for survey in surveys), sum(survey.passed for survey in surveys)
         observations = Observations(n, outline.keys, None, passed, key_rows=outline.key_rows)
-        self._begin(cast(Design, outline), shift_for(outline.model), observations, progress)
+        shift = typical_row(outline.model, family)
+        outline = outline.without_rows()
+        super().__init__(outline.model, family, shift, observations, progress)
+        self.absorber, self.dropped, self.rows_dropped = Absorber(), outline.dropped, passed - n
         self.weighted = weights is not None
         mean_weight = sum(survey.weight for survey in surveys) / n
-        self._chunks = _ChunkReader(reader, outline.without_rows(), self.shift, mean_weight)
+        self._chunks = _ChunkReader(reader, outline, family, shift, mean_weight)
 
     @property
     def chunk(self) -> Chunk:
         needs_all_rows("This")
 
+    def local(self, chunk: Chunk) -> Data:
+        return InMemory(chunk, len(chunk), progress=False)
+
     def with_keys(self, frame: Any, keys: Mapping[str, Any]) -> Data:
         reader = self._chunks.reader
         more = {**reader.keys, **keys}
-        data = DaskData(reader.formula, frame, reader.weights, more, self.progress)
+        data = DaskData(
+            reader.formula, frame, self.family, reader.weights, reader.counts, more, self.progress
+        )
         if data.n < self.n:
             raise RegcvError(
                 f"The outer scheme's column is missing in {self.n - data.n:,} rows that the "
@@ -122,8 +142,8 @@ class DaskData(Data):
 
     def sizes(self, cells: Cells) -> Ints:
         if cells.count <= self.affordable:  # the fits need this pass anyway
-            return self.cell_moments(cells, False).count
-        return self._remembered(
+            return cell_moments(self, cells, False).count
+        return self.cache.get(
             cells, lambda: self.reduce(lambda b: Membership(b.labels(cells), cells.count).sizes)
         )
 

@@ -13,7 +13,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from regcv.arrays import Floats, Ints, Invariance, Mask
+from regcv.data.absorber import Effects
 from regcv.data.data import Data
+from regcv.data.moments import split_moments
 from regcv.families.family import Family
 from regcv.families.gaussian import GAUSSIAN
 from regcv.linalg.columns import Columns
@@ -24,9 +26,9 @@ from regcv.runtime import checkpoint
 from regcv.solvers.least_squares import LeastSquares, on_all_columns
 from regcv.solvers.path import Fit, Form, apply_in_form
 from regcv.splits import Round
-from regcv.validate.driver import merges
-from regcv.validate.refit import fill_unseen_levels
 from regcv.validate.scoring import errors_of
+from regcv.validate.shortcuts.merged_moments import moments_suffice
+from regcv.validate.unseen import fill_unseen_levels
 
 # A projection loses as many digits as the design's condition number has. Past this, refit.
 ILL_CONDITIONED = 1e7
@@ -44,6 +46,10 @@ class EachDropped:
     terms: Sequence[Ints]
     family: Family = GAUSSIAN
     invariance: Invariance = "span"
+
+    @property
+    def candidates(self) -> int:
+        return len(self.terms)
 
     def form(self, n: int, q: int) -> Form:
         return "moments"
@@ -95,20 +101,20 @@ def path_errors(data: Data, round_: Round, path: EachDropped) -> Iterator[tuple[
     members = data.membership(round_.cells)
     for split in round_:
         index = members.validation(split)[0]
-        if merges(data, path):
+        if moments_suffice(data, path):
             test, fit = data.chunk.rows(index), _from_moments(data, split, path)
         else:
-            train = data.chunk.trained_on(members.training(split), path.invariance)[0]
+            train, effects = data.chunk.trained_on(members.training(split), path.invariance)
             test, fit = train.at(index), apply_in_form(train, "moments", path.fit)
-            fill_unseen_levels(data, fit, train.tally(), test.tally())
+            fill_unseen_levels(data, fit, train.tally(), test.tally(), effects)
         yield test, errors_of(test, fit.coefs[0]).T
 
 
 def _from_moments(data: Data, split: Round, path: EachDropped) -> Fit:
     def attempt(rooted: bool) -> Fit:
-        train, test = data.split_moments(split, rooted)
+        train, test = split_moments(data, split, rooted)
         fit = path.fit(train)
-        fill_unseen_levels(data, fit, train.tally, test.tally)
+        fill_unseen_levels(data, fit, train.tally, test.tally, Effects())
         return fit
 
     return with_qr_fallback(attempt)

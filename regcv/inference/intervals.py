@@ -168,7 +168,7 @@ def _error_rate(run: Run, threshold: float) -> tuple[float, Spread, int]:
 def _auc(run: Run) -> tuple[float, Spread, int]:
     """A row's influence is the pairs that it wins, less its due share of those that it is in."""
     y, weights = run.observed, run.data.chunk.rows(run.rows).weights
-    won, met = measures.pairs_within(y, y - run.errors, weights, run.split)
+    won, met = measures.pairs_within(y, run.predictor, weights, run.split)
     if not met.any():
         raise RegcvError(
             "AUC compares a positive with a negative row of the same split, and no split here "

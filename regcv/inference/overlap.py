@@ -38,7 +38,7 @@ def _operations(run: Run) -> int:
     reading = data.n * data.q * (data.q + 50)
     if not run.path.family.least_squares:
         return 5 * reading
-    rereads = "absorb" in data.design.keys or data.design.relearned("span")
+    rereads = data.absorber or data.relearned("span")
     return reading if rereads else data.q**3
 
 

@@ -33,10 +33,10 @@ def smeared(run: Run) -> tuple[Floats, float]:
     factors, training = [], []
     for split, coefs in zip(splits, run.coefs, strict=True):
         index = data.membership(split.cells).training(split)
-        rows, effects = data.chunk.trained_on(index, run.path.invariance)
+        rows = data.chunk.trained_on(index, run.path.invariance)[0]
         residuals = errors_of(rows, coefs[None])[:, 0]
         shares = rows.weights / rows.weights.sum()
-        if effects is not None:  # the constant holds the average effect, which the rows have lost
+        if data.absorber:  # the constant holds the average effect, which the rows have lost
             residuals -= shares @ residuals
         factors.append(shares @ np.exp(residuals))
         training.append(shares @ (y[index] * (1 - factors[-1] * np.exp(-residuals))) ** 2)

@@ -17,10 +17,10 @@ from regcv.inference.paired import Pairing, Scored, total_loss
 from regcv.inference.spread import check_level
 from regcv.runtime import parallel, single_threaded_blas
 from regcv.solvers.least_squares import LeastSquares
-from regcv.solvers.logit import MaximumLikelihood
-from regcv.validate.driver import LIGHT, cross_validate
+from regcv.validate.driver import cross_validate
 from regcv.validate.job import Job
 from regcv.validate.run import Run
+from regcv.validate.shortcuts.shortcut import LIGHT
 
 HELD_LOSSES = 2**25  # at one time
 
@@ -96,15 +96,12 @@ def _rebuilt(run: Run, job: Job, term: Term) -> Run:
     if recipe.constant is not None and len(recipe.columns_of(term_name(term))) > 1:
         formula = replace(formula, intercept=True)  # the level that the term stood in for stays
     data = replace(job, formula=formula, keep=keep).data()
-    return Run(data, run.splits, job.method.plain(data))
+    return Run(data, run.splits, job.method.unpenalized(data.columns()))
 
 
 def _restricted(run: Run, term: Ints) -> Run:
     columns = without(run.data.columns(), term)
     path = replace(run.path, columns=columns)  # type: ignore[type-var]
-    if isinstance(path, MaximumLikelihood):
-        start = replace(path, start=None).fit(run.data.chunk.rows()).coefs[0, 0]
-        path = replace(path, start=start)
     return Run(run.data, run.splits, path)
 
 

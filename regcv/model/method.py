@@ -1,9 +1,9 @@
-"""How to fit, as the user asked for it, and the learner that does so on a given sample."""
+"""How a model is to be fitted, as the user asked for it."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,12 +12,10 @@ from regcv.data.data import Data
 from regcv.errors import RegcvError
 from regcv.families.family import Family
 from regcv.families.gaussian import GAUSSIAN
-from regcv.solvers.least_squares import LeastSquares
-from regcv.solvers.logit import MaximumLikelihood
+from regcv.linalg.columns import Columns
+from regcv.model.selectors import Selector
+from regcv.solvers import Penalty, penalized_path, unpenalized_path
 from regcv.solvers.path import Path
-from regcv.solvers.penalized import PenalizedLeastSquares
-from regcv.solvers.penalized_logit import PenalizedLikelihood
-from regcv.solvers.penalty import Penalty
 from regcv.solvers.reference import Reference
 
 
@@ -27,7 +25,7 @@ class Tuning:
 
     alphas: int | Floats  # a grid size, or the penalties in descending order
     l1_ratios: tuple[float, ...]
-    rule: str
+    selector: Selector
     weights: Mapping[str, float]  # by term name; 0 leaves a term unpenalised
     standardize: bool
     post: bool
@@ -51,48 +49,39 @@ class Tuning:
         if not weights[used].any():
             raise RegcvError(
                 "No column is penalised, so there is no penalty to choose. Add regressors, take "
-                "some out of unpenalized=, or use cv_ols or a plain cv_logit."
+                "some out of unpenalized=, or fit the model without a penalty."
             )
-        wide = fewest_rows <= len(used) + data.absorbed
+        wide = fewest_rows <= len(used) + data.absorber.fewest_parameters
         options = (self.standardize, self.post, self.adaptive, wide)
         return [Penalty(weights, ratio, *options) for ratio in self.l1_ratios]
 
 
 @dataclass(frozen=True, eq=False)
 class Method:
+    """A family, an engine and perhaps a penalty. It makes the paths that fit some data."""
+
     family: Family = GAUSSIAN
     engine: str = "fast"
     tuning: Tuning | None = None
-    positive: object = None
-    threshold: float = 0.5
+    positive: object = None  # for a binary response, the value that counts as a yes
+    threshold: float = 0.5  # and the probability above which a row is called a yes
 
     @property
     def name(self) -> str:
+        """Such as "OLS", "post-lasso" or "ridge logit"."""
         if self.tuning is None:
             return self.family.name
         prefix = "adaptive " * self.tuning.adaptive + "post-" * self.tuning.post
         suffix = "" if self.family.least_squares else f" {self.family.name}"
         return prefix + self.tuning.name + suffix
 
-    def plain(self, data: Data) -> Path:
-        columns = data.columns()
+    def unpenalized(self, columns: Columns) -> Path:
         if self.engine == "statsmodels":
             return Reference(columns, self.family)
-        if self.family.least_squares:
-            return LeastSquares(columns)
-        logit = MaximumLikelihood(columns, self.family)
-        return replace(logit, start=logit.fit(data.chunk.rows()).coefs[0, 0])
+        return unpenalized_path(columns, self.family)
 
     def penalized(self, data: Data, penalty: Penalty, alphas: Floats) -> Path:
-        if self.engine == "statsmodels":
-            return Reference(data.columns(penalized=True), self.family, penalty, alphas)
-        return self.fast_path(data, penalty, alphas)
-
-    def fast_path(
-        self, data: Data, penalty: Penalty, alphas: Floats
-    ) -> PenalizedLeastSquares | PenalizedLikelihood:
-        """The fast engine's learner, which also lays the grid for both engines."""
         columns = data.columns(penalized=True)
-        if self.family.least_squares:
-            return PenalizedLeastSquares(columns, penalty, alphas)
-        return PenalizedLikelihood(columns, penalty, alphas, self.family)
+        if self.engine == "statsmodels":
+            return Reference(columns, self.family, penalty, alphas)
+        return penalized_path(columns, self.family, penalty, alphas)

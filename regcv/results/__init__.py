@@ -1,15 +1,10 @@
-"""Immutable, labelled results."""
+"""Immutable results, which put labels on the numbers of a Validation."""
 
-from regcv.data.data import Data
-from regcv.results.base import Result
 from regcv.results.binary import BinaryResult
-from regcv.results.notes import warn
 from regcv.results.penalized import PenalizedBinaryResult, PenalizedResult
 from regcv.results.regression import RegressionResult
-from regcv.splits import Splits
-from regcv.validate.job import Job
-from regcv.validate.run import Run
-from regcv.validate.tuning import tune
+from regcv.results.result import Result, validation_of
+from regcv.validate.validation import Validation
 
 __all__ = [
     "BinaryResult",
@@ -18,28 +13,17 @@ __all__ = [
     "RegressionResult",
     "Result",
     "result_of",
-    "result_on",
+    "validation_of",
 ]
 
-
-def result_of(job: Job) -> Result:
-    """Run a job, and raise its notes as warnings."""
-    data = job.data()
-    result = result_on(job, data, job.splits(data))
-    warn(result.notes)
-    return result
+# By the family's loss: the class for a model as given, and the class for one that was chosen.
+_CLASSES: dict[str, tuple[type[Result], type[Result]]] = {
+    "mse": (RegressionResult, PenalizedResult),
+    "log_loss": (BinaryResult, PenalizedBinaryResult),
+}
 
 
-def result_on(job: Job, data: Data, splits: Splits, outer: Splits | None = None) -> Result:
-    """Run a job on given splits. `outer` replaces the default splits of ``nested()``."""
-    method = job.method
-    if method.tuning is None:
-        job.require_rows(data, splits)
-        run = Run(data, splits, method.plain(data))
-        job.require_rows(data, splits, run.scores)
-        return (BinaryResult if method.family.has_classes else RegressionResult)(job, run)
-    search = tune(data, splits.rounds, method)
-    run = Run(data, splits, search.path(data, method))
-    return (PenalizedBinaryResult if method.family.has_classes else PenalizedResult)(
-        job, run, search, outer
-    )
+def result_of(validation: Validation) -> Result:
+    """The result of the class that has this validation's measures."""
+    plain, chosen = _CLASSES[validation.data.family.loss_name]
+    return (chosen if validation.selection.optimistic else plain)(validation)

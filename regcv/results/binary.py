@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -12,29 +11,41 @@ import pandas as pd
 from regcv import measures
 from regcv.arrays import Floats, Mask
 from regcv.inference.intervals import brier_losses
-from regcv.results.base import Result
+from regcv.results.result import Result
+from regcv.validate.run import Run
+from regcv.validate.scores import Scores
 
 
 def _share(part: float, whole: float) -> float:
     return float(part / whole) if whole else float("nan")
 
 
+def why_no_auc(run: Run, scores: Scores) -> str | None:
+    """The reason that these splits give no AUC, if they give none."""
+    data, both = run.data, False
+    for round_ in run.splits.rounds:
+        members = data.membership(round_.cells)
+        positives = np.bincount(members.labels, data.design.response, members.count + 1)
+        held = positives[round_.held].sum(axis=1)
+        both |= bool(np.any((held > 0) & (held < round_.sizes(members.sizes)[1])))
+    if both:
+        return None
+    cause, remedy = "each split here has one row", "Use cv=LeavePairOut() for AUC."
+    if scores.test_rows.max() > 1:
+        cause = "no split here validates rows of both classes"
+        remedy = "Use fewer, larger folds, such as cv=5, for AUC."
+    return (
+        "AUC is not available: it compares a positive with a negative row of the same split, and "
+        f"{cause}. {remedy}"
+    )
+
+
 class BinaryResult(Result):
     """The result of ``cv_logit``. Predictions are probabilities of the ``positive`` class."""
 
-    _loss_name = "log_loss"
-
-    @property
-    def _has_auc(self) -> bool:
-        return bool(self._scores.test_rows.max() > 1)
-
-    def _notes(self) -> Iterator[str]:
-        yield from super()._notes()
-        if not self._has_auc:
-            yield (
-                "AUC is not available: it compares a positive with a negative row of the same "
-                "split, and each split here has one row. Use cv=LeavePairOut() for AUC."
-            )
+    def _own_notes(self) -> list[str]:
+        reason = why_no_auc(self._validation.run, self._validation.scores)
+        return [] if reason is None else [reason]
 
     @property
     def positive(self) -> Any:
@@ -43,39 +54,39 @@ class BinaryResult(Result):
 
     @property
     def _classes(self) -> tuple[Any, Any]:
-        assert self._run.data.design.classes is not None
-        return self._run.data.design.classes
+        assert self._validation.run.data.classes is not None
+        return self._validation.run.data.classes
 
     @property
     def threshold(self) -> float:
         """A row is called positive when its probability is above this."""
-        return self._job.method.threshold
+        return self._validation.job.method.threshold
 
     @property
     def log_loss(self) -> float:
         """The mean held-out negative log-likelihood."""
-        return self._loss
+        return self._validation.loss
 
     @property
     def train_log_loss(self) -> float:
         """The mean over splits of the log loss on the split's own training rows."""
-        return self._train_loss
+        return self._validation.train_loss
 
     @property
     def baseline_log_loss(self) -> float:
         """The held-out log loss of predicting each split's training share of positives."""
-        return self._baseline_loss
+        return self._validation.baseline_loss
 
     @property
     def baseline_error_rate(self) -> float:
         """The held-out error rate of predicting each split's majority class."""
-        run, majority = self._run, self._baseline_predictions > 0.5
-        return float(np.average(majority != run.observed, weights=run.weights))
+        run, majority = self._validation.run, self._validation.run.scores.train_mean > 0.5
+        return float(np.average(majority[run.split] != run.observed, weights=run.weights))
 
     @property
     def brier(self) -> float:
         """The mean squared difference between outcome and held-out probability."""
-        return self._run.mean(brier_losses)
+        return self._validation.run.mean(brier_losses)
 
     @cached_property
     def auc(self) -> float:
@@ -83,17 +94,17 @@ class BinaryResult(Result):
 
         NaN if no split holds both, as under leave-one-out.
         """
-        run = self._run
+        run = self._validation.run
         weights = run.data.chunk.rows(run.rows).weights
-        return measures.auc_within(run.observed, run.observed - run.errors, weights, run.split)
+        return measures.auc_within(run.observed, run.predictor, weights, run.split)
 
     @property
     def _called(self) -> Mask:
-        return measures.called(self._run.predicted, self.threshold)
+        return measures.called(self._validation.run.predicted, self.threshold)
 
     @cached_property
     def _counts(self) -> Floats:
-        run = self._run
+        run = self._validation.run
         counts = measures.confusion(run.observed, self._called, run.weights)
         return counts * np.count_nonzero(np.bincount(run.rows)) / counts.sum()
 

@@ -14,9 +14,9 @@ import pandas as pd
 from regcv.formula.naming import counted, some
 from regcv.inference.paired import Pairing, rounding
 from regcv.inference.spread import Units
-from regcv.results.base import Immutable, Result
 from regcv.results.display import Displayed
 from regcv.results.entries import Baseline, Entry, Smeared
+from regcv.results.result import Immutable, Result
 
 if TYPE_CHECKING:
     from regcv.results.display.view import View
@@ -59,8 +59,12 @@ class Comparison(Immutable, Displayed):
     @np.errstate(over="ignore", invalid="ignore")  # a wild fit in logs may have an infinite error
     def __init__(self, entries: Mapping[Hashable, Entry], notes: Sequence[str]) -> None:
         logged = [name for name, entry in entries.items() if isinstance(entry, Smeared)]
-        reference = next(entry.judged for name, entry in entries.items() if name not in logged)
-        run, response, baseline = reference._run, reference._job.formula.response, "baseline"
+        reference = next(entry for name, entry in entries.items() if name not in logged)
+        run, response, baseline = (
+            reference.run,
+            reference.validation.job.formula.response,
+            "baseline",
+        )
         while baseline in entries:
             baseline = f"({baseline})"
         best = min(entries, key=lambda name: np.nan_to_num(entries[name].error, nan=np.inf))
@@ -76,21 +80,21 @@ class Comparison(Immutable, Displayed):
                 f"Errors are in the units of {response}. The predictions of {some(logged)} were "
                 "brought back from logs with Duan's smearing factor."
             )
-        if reference._baseline_loss < entries[best].error - tie:
+        if reference.validation.baseline_loss < entries[best].error - tie:
             remarks.append("No model beats the baseline, which ignores the regressors.")
         if len(run.splits) == 1 and (units := Units(run)).count < 2:
             remarks.append(f"Only one {units.noun} is validated, so no difference has an interval.")
         vars(self).update(
             _results={name: entry.result for name, entry in entries.items()},
-            _entries={**entries, baseline: Baseline(reference)},
+            _entries={**entries, baseline: Baseline(reference.judged)},
             best=best,
             simplest=min(close, key=lambda name: (entries[name].parameters, entries[name].error)),
             baseline=baseline,
-            measure=reference._loss_name,
+            measure=run.family.loss_name,
             response=response,
             scheme=run.splits.description,
-            seed=reference.seed,
-            nobs=reference.nobs,
+            seed=reference.judged.seed,
+            nobs=reference.judged.nobs,
             notes=tuple(remarks),
         )
 
@@ -149,9 +153,9 @@ class Comparison(Immutable, Displayed):
     @property
     def dropped(self) -> pd.Series[int]:
         """How many rows each variable's missing values removed, from every model."""
-        counts: dict[str, int] = {}
+        counts: dict[Hashable, int] = {}
         for result in self._results.values():
-            counts |= result._run.data.design.dropped
+            counts |= result.dropped.to_dict()
         return pd.Series(counts, name="dropped", dtype="int64")
 
 

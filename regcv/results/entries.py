@@ -10,19 +10,19 @@ import numpy as np
 from regcv.arrays import Floats, Mask
 from regcv.inference.paired import Pairing, Scored, total_loss
 from regcv.inference.retransform import smeared
-from regcv.results.base import Result
+from regcv.results import Result, result_of, validation_of
 from regcv.results.binary import BinaryResult
 from regcv.validate.run import Run
 from regcv.validate.scores import Scores
-from regcv.validate.scoring import baseline_losses
 
 
 class Entry:
     """A model as a comparison judges it: by its nested error, if it was tuned."""
 
     def __init__(self, result: Result) -> None:
-        self.result, self.judged = result, result._honest
-        self.run = self.judged._run
+        self.result, self.validation = result, validation_of(result).honest
+        tuned = validation_of(result).selection.optimistic
+        self.judged, self.run = result_of(self.validation) if tuned else result, self.validation.run
 
     @property
     def losses(self) -> Floats:
@@ -38,11 +38,11 @@ class Entry:
 
     @property
     def training(self) -> float:
-        return self.judged._train_loss
+        return self.validation.train_loss
 
     @property
     def parameters(self) -> float:
-        return self.result._parameters
+        return self.validation.parameters
 
     @cached_property
     def error(self) -> float:
@@ -104,7 +104,7 @@ class Baseline(Entry):
 
     @property
     def losses(self) -> Floats:
-        return self.judged._baseline_losses
+        return self.validation.baselines[0].losses(self.run)
 
     @cached_property
     def scores(self) -> Scores:
@@ -117,7 +117,8 @@ class Baseline(Entry):
     def training(self) -> float:
         """On all rows, from which no training set's differs by much."""
         y, weights = self.run.data.design.response, self.run.data.chunk.weights
-        losses = baseline_losses(y, np.average(y, weights=weights), self.run.path.family)
+        family, mean = self.run.family, np.average(y, weights=weights)
+        losses = family.loss(family.link(np.full(len(y), mean)), y)
         return float(np.average(losses, weights=weights))
 
     @property
@@ -125,7 +126,9 @@ class Baseline(Entry):
         return 1
 
     def _calls(self, result: BinaryResult) -> tuple[Mask, float]:
-        return result._baseline_predictions > 0.5, np.nan if np.isnan(result.auc) else 0.5
+        return self.run.scores.train_mean[self.run.split] > 0.5, np.nan if np.isnan(
+            result.auc
+        ) else 0.5
 
 
 def _resummed(run: Run, losses: Floats) -> Scores:

@@ -17,6 +17,15 @@ from regcv.errors import RegcvError
 from regcv.formula.bridge import design_info_of
 from regcv.linalg.columns import Columns
 from regcv.validate.final import FinalFit
+from regcv.validate.validation import Validation
+
+
+def statsmodels_fit(validation: Validation) -> Any:
+    final, formula = validation.final, validation.job.formula.text
+    columns = validation.selection.likelihood_columns(final)
+    if columns is None:
+        return regularized_fit(final, formula)
+    return unpenalized_fit(final, formula, columns, validation.job.method.tuning is not None)
 
 
 def unpenalized_fit(final: FinalFit, formula: str, columns: Columns, subset: bool = False) -> Any:
@@ -35,15 +44,15 @@ def unpenalized_fit(final: FinalFit, formula: str, columns: Columns, subset: boo
     if weights is not None and final.path.family.least_squares:  # WLS gets the weights as given
         root = root / np.sqrt(weights.mean())
     model, rank, covariance = _model(final, formula, shown), root.shape[1], root @ root.T
-    absorbed = 0 if final.effects is None else len(final.effects.weights) - 1
+    absorbed = final.effects.parameters
     model.df_model = float(rank - columns.constant)
     model.df_resid = float(data.n - rank - absorbed)
     model.rank, model.normalized_cov_params = rank, covariance
     if final.path.family.least_squares:
         model.pinv_wexog = root @ (model.wexog @ root).T
         kind = lm.OLSResults if weights is None else lm.RegressionResults
-        if final.effects is not None:
-            kind, model.absorbed_codes = AbsorbedResults, final.effects.codes
+        if data.absorber:
+            kind, model.absorbed_codes = AbsorbedResults, data.absorber.keys[0].values
         return lm.RegressionResultsWrapper(_under_patsy(kind(model, params, covariance)))
     model._setup_binomial()
     model.scale, model.scaletype, model.mu = 1.0, None, model.predict(params)

@@ -2,25 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
-import numpy as np
 import pandas as pd
 
-from regcv.results import notes
-from regcv.results.base import Result
+from regcv.errors import warn
+from regcv.model.selectors import SELECTORS
 from regcv.results.binary import BinaryResult
 from regcv.results.regression import RegressionResult
-from regcv.solvers.penalized import PenalizedLeastSquares
-from regcv.splits import Splits
-from regcv.validate.driver import on_all_rows
-from regcv.validate.final import FinalFit
-from regcv.validate.job import Job
-from regcv.validate.run import Run
-from regcv.validate.scores import Scores
-from regcv.validate.tuning import Search
+from regcv.results.result import Result
+from regcv.validate.selection import PenaltySearch
 
 Plain = TypeVar("Plain", bound=Result)
 
@@ -28,80 +20,45 @@ Plain = TypeVar("Plain", bound=Result)
 class Penalized(Result, Generic[Plain]):
     """What a tuned model adds. Its errors are those at ``alpha``, and so are optimistic."""
 
-    _search: Search
-    _outer: Splits | None  # for ``nested()``, in a comparison: the splits that all models share
-    _plain: type[Plain]
-
-    def __init__(self, job: Job, run: Run, search: Search, outer: Splits | None) -> None:
-        super().__init__(job, run)
-        vars(self).update(_search=search, _outer=outer)
+    _plain: type[Plain]  # the class of its nested result
 
     @property
-    def _scores(self) -> Scores:
-        return self._search.curve.scores
+    def _search(self) -> PenaltySearch:
+        assert isinstance(self._validation.selection, PenaltySearch)
+        return self._validation.selection
 
-    @property
-    def _column(self) -> int:
-        return self._search.chosen
-
-    def _headline(self) -> dict[str, float]:
-        return {"alpha": self.alpha, **super()._headline()}
-
-    def _notes(self) -> Iterator[str]:
-        assert self._job.method.tuning is not None
-        yield from super()._notes()
-        given = not isinstance(self._job.method.tuning.alphas, int)
-        yield from notes.about_search(self._search, given)
+    def _alpha_by(self, rule: str) -> float:
+        curve = self._search.curve
+        return float(curve.alphas[curve.choice(SELECTORS[rule])])
 
     @property
     def rule(self) -> str:
         """The rule that chose ``alpha``: "min" or "1se"."""
-        return self._search.rule
+        return self._search.tuning.selector.name
 
     @property
     def alpha(self) -> float:
         """The penalty that ``rule`` chose."""
-        return float(self._search.curve.alphas[self._search.chosen])
+        return self._search.choice()["alpha"]
 
     @property
     def alpha_min(self) -> float:
         """The largest penalty with the least CV error."""
-        return float(self._search.curve.alphas[self._search.curve.best])
+        return self._alpha_by("min")
 
     @property
     def alpha_1se(self) -> float:
         """The largest penalty whose CV error is within one ``se`` of the least."""
-        return float(self._search.curve.alphas[self._search.curve.within_one_se])
+        return self._alpha_by("1se")
 
     @property
     def l1_ratio(self) -> float:
         """The lasso's share of the penalty; from a list, the one with the least CV error."""
         return self._search.curve.penalty.l1_ratio
 
-    @cached_property
-    def _whole_path(self) -> FinalFit:
-        curve, data = self._search.curve, self._run.data
-        path = self._job.method.penalized(data, curve.penalty, curve.alphas)
-        return FinalFit(data, self._final.cells, path)
-
     @property
     def _alphas(self) -> pd.Index[float]:
         return pd.Index(self._search.curve.alphas, name="alpha", copy=True)
-
-    @cached_property
-    def _df(self) -> np.ndarray[Any, Any]:
-        curve, data = self._search.curve, self._run.data
-        path = self._job.method.fast_path(data, curve.penalty, curve.alphas)
-        if isinstance(path, PenalizedLeastSquares) and not curve.penalty.l1_ratio:
-            return on_all_rows(data, self._final.cells, path, path.ridge_df)[0]
-        return np.count_nonzero(self._whole_path.coefs[:, 1:], axis=1)
-
-    @property
-    def _parameters(self) -> float:
-        data = self._run.data
-        absorbed = data.design.keys.get("absorb")
-        constants = data.columns().constant if absorbed is None else len(absorbed.labels)
-        return self._df[self._column].item() + constants
 
     @property
     def path(self) -> pd.DataFrame:
@@ -109,19 +66,20 @@ class Penalized(Result, Generic[Plain]):
 
         ``df`` counts the non-zero slopes. For ridge regression it is their effective number.
         """
-        scores = self._scores
-        table = {self._loss_name: scores.loss, "se": scores.se(self.nobs), "df": self._df}
+        search = self._search
+        scores, loss = search.curve.scores, search.data.family.loss_name
+        table = {loss: scores.loss, "se": scores.se(self.nobs), "df": search.degrees_of_freedom}
         return pd.DataFrame(table, self._alphas)
 
     @property
     def coef_path(self) -> pd.DataFrame:
         """The coefficients on all rows at each penalty, in the data's units."""
-        return pd.DataFrame(self._whole_path.params, self._alphas, self._names)
+        return pd.DataFrame(self._search.whole_path.params, self._alphas, self._names)
 
     @property
     def selected(self) -> list[str]:
         """The names of the non-zero columns, without the intercept."""
-        return list(self._names[self._final.coefs[0, 1:] != 0])
+        return list(self._names[self._validation.final.coefs[0, 1:] != 0])
 
     def nested(self, outer: Any = None) -> Plain:
         """Validate the whole tuning procedure on rows that it never saw.
@@ -143,26 +101,13 @@ class Penalized(Result, Generic[Plain]):
         >>> lasso.nested(5).splits["alpha"].size
         5
         """
-        result = self._honest if outer is None else self._nested(outer)
-        notes.warn([note for note in result.notes if note not in self.notes])
+        result = self._nested if outer is None else self._plain(self._validation.nested(outer))
+        warn(note for note in result.notes if note not in self.notes)
         return result
 
     @cached_property
-    def _honest(self) -> Plain:
-        return self._nested(None)
-
-    @property
-    def _is_nested(self) -> bool:
-        """Whether ``nested()`` has been run."""
-        return "_honest" in vars(self)
-
-    def _nested(self, outer: Any) -> Plain:
-        job, run = self._job, self._run
-        if outer is None and self._outer is not None:
-            data, splits = run.data, self._outer
-        else:
-            data, splits = job.outer_splits(run.data, run.splits, outer)
-        return self._plain(job, Run(data, splits, run.path, job.nested(data, splits)))
+    def _nested(self) -> Plain:
+        return self._plain(self._validation.honest)
 
 
 class PenalizedResult(Penalized[RegressionResult], RegressionResult):

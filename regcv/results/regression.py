@@ -8,13 +8,11 @@ import numpy as np
 
 from regcv.inference.overfit import OverfitTest, overfit_test
 from regcv.measures import weighted_median
-from regcv.results.base import Result
+from regcv.results.result import Result
 
 
 class RegressionResult(Result):
     """The result of ``cv_ols``, and of ``nested()`` for a penalised regression."""
-
-    _loss_name = "mse"
 
     def _headline(self) -> dict[str, float]:
         return {"rmse": self.rmse, "r2": self.r2}
@@ -22,7 +20,7 @@ class RegressionResult(Result):
     @property
     def mse(self) -> float:
         """The mean of all held-out squared errors."""
-        return self._loss
+        return self._validation.loss
 
     @property
     def rmse(self) -> float:
@@ -32,23 +30,23 @@ class RegressionResult(Result):
     @cached_property
     def mae(self) -> float:
         """The mean of all held-out absolute errors."""
-        return self._run.mean(lambda run: np.abs(run.errors))
+        return self._validation.run.mean(lambda run: np.abs(run.errors))
 
     @cached_property
     def median_ae(self) -> float:
         """The median of all held-out absolute errors."""
-        total = self._run.reduce
+        total = self._validation.run.reduce
         return weighted_median(lambda part: total(lambda run: part(abs(run.errors), run.weights)))
 
     @property
     def train_mse(self) -> float:
         """The mean over splits of the error on the split's own training rows."""
-        return self._train_loss
+        return self._validation.train_loss
 
     @property
     def baseline_mse(self) -> float:
         """The held-out error of predicting each split's training mean."""
-        return self._baseline_loss
+        return self._validation.baseline_loss
 
     @property
     def r2(self) -> float:
@@ -61,13 +59,13 @@ class RegressionResult(Result):
 
         NaN where a training set is not all the other rows, as under ``Rolling``.
         """
-        scores = self._run.scores
+        scores = self._validation.run.scores
         assert scores.train_loss is not None
-        if not self._run.splits.complementary:
+        if not self._validation.run.splits.complementary:
             return float("nan")
         on_all_rows = (scores.train_loss + scores.test_loss)[:, 0] / self.nobs
         fewer_rows = float(np.average(on_all_rows, weights=scores.test_weight))
-        return self.mse + self._final.loss - fewer_rows
+        return self.mse + self._validation.final.loss - fewer_rows
 
     def overfit_test(self, level: float = 0.05, tolerance: float = 0.1) -> OverfitTest:
         """Test whether validation error is further above training error than theory allows.
@@ -88,5 +86,7 @@ class RegressionResult(Result):
         >>> cv_ols(formula, statecrime.load_pandas().data).overfit_test().overfit
         True
         """
-        self._require_plain("overfit_test()", "nested() gives the error on rows never seen")
-        return overfit_test(self._run, level, tolerance)
+        tuned = self._validation.selection.optimistic
+        instead = "nested() gives the error" if tuned else "mse is already the error"
+        self._require_plain("overfit_test()", f"{instead} on rows that the choice never saw")
+        return overfit_test(self._validation.run, level, tolerance)

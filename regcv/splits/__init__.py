@@ -1,21 +1,23 @@
 """Validation schemes, and the splits that they draw."""
 
 from collections.abc import Iterable, Iterator
-from copy import copy
+from copy import copy, deepcopy
 from numbers import Integral
 from typing import Any
 
 from regcv.errors import RegcvError
 from regcv.splits.exhaustive import LeavePairOut, LeavePOut
-from regcv.splits.folds import Holdout, KFold
-from regcv.splits.given import FoldLabels, GivenSplits
+from regcv.splits.folds import KFold
+from regcv.splits.given import FoldLabels, GivenSplits, listed_splits
+from regcv.splits.holdout import Holdout
 from regcv.splits.rolling import Rolling
-from regcv.splits.rounds import Round, Splits
+from regcv.splits.rounds import InnerSplits, Round, Splits
 from regcv.splits.scheme import Observations, Scheme
 
 __all__ = [
     "FoldLabels",
     "Holdout",
+    "InnerSplits",
     "KFold",
     "LeavePOut",
     "LeavePairOut",
@@ -39,9 +41,9 @@ def as_scheme(cv: Any) -> Scheme:
     if isinstance(cv, str):
         return LeavePOut(1) if cv == "loo" else FoldLabels(cv)
     if hasattr(cv, "get_n_splits"):
-        return GivenSplits(cv)
+        return GivenSplits(deepcopy(cv))
     if isinstance(cv, Iterable):
-        values: Any = list(cv) if isinstance(cv, Iterator) else copy(cv)
+        values: Any = listed_splits(cv) if isinstance(cv, Iterator) else copy(cv)
         listed = isinstance(values, list | tuple)
         is_pairs = listed and (not values or isinstance(values[0], list | tuple))
         return GivenSplits(values) if is_pairs else FoldLabels(values)

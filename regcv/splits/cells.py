@@ -13,7 +13,7 @@ import numpy as np
 from regcv.arrays import Ints, Mask
 from regcv.errors import RegcvError
 
-DECK = 2**16  # rows shuffled together
+SHUFFLED_TOGETHER = 2**16  # rows shuffled together
 
 
 @dataclass(frozen=True)
@@ -97,19 +97,25 @@ class Shuffled:
 
     def __call__(self, rows: RowRange) -> Ints:
         rows.require_order()
-        first = rows.start - rows.start % DECK
-        decks = [np.empty(0, np.intp)] + [
+        first = rows.start - rows.start % SHUFFLED_TOGETHER
+        parts = [np.empty(0, np.intp)] + [
             np.random.default_rng([self.seed, start]).permutation(
-                self.deal(start, min(start + DECK, self.n))
+                self.deal(start, min(start + SHUFFLED_TOGETHER, self.n))
             )
-            for start in range(first, rows.stop, DECK)
+            for start in range(first, rows.stop, SHUFFLED_TOGETHER)
         ]
-        return np.concatenate(decks)[rows.start - first : rows.stop - first]
+        return np.concatenate(parts)[rows.start - first : rows.stop - first]
 
     def stratified(self, strata: Ints) -> Listed:
-        order = np.random.default_rng(self.seed).permutation(self.n)
+        """The cells dealt in turn along the rows sorted by stratum, and shuffled within strata."""
+        rng, sizes = np.random.default_rng(self.seed), np.bincount(strata)
+        order = rng.permutation(self.n)
+        # Strata of a row or two, as a continuous column has, would leave nothing to chance. So
+        # those that begin within the same turn of the deal change places at random.
+        turn = self.count if self.held is None else self.n // min(self.held, self.n - self.held)
+        place = np.argsort(np.lexsort((rng.random(len(sizes)), (np.cumsum(sizes) - sizes) // turn)))
         labels = np.empty(self.n, np.intp)
-        labels[order[np.argsort(strata[order], kind="stable")]] = self.deal(0, self.n)
+        labels[order[np.argsort(place[strata[order]], kind="stable")]] = self.deal(0, self.n)
         return Listed(labels, self.count)
 
 

@@ -1,6 +1,7 @@
 """Splits that the user made: fold labels, pairs of positions, or a scikit-learn splitter."""
 
 from collections.abc import Iterable, Iterator
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,15 +9,41 @@ import numpy as np
 
 from regcv.arrays import Ints
 from regcv.errors import RegcvError
-from regcv.splits.cells import Listed
-from regcv.splits.rounds import Kind, Round, Splits
-from regcv.splits.scheme import Observations, Scheme
+from regcv.splits.cells import Crossed, Listed
+from regcv.splits.rounds import InnerSplits, Kind, Round, Splits
+from regcv.splits.scheme import Observations
+from regcv.splits.user_made import UserMade
 
 TRAINING, VALIDATION, UNUSED = range(3)
 
+# Every split that is given as positions is read row by row, and may need a label for each row.
+MAX_GIVEN_SPLITS = 20_000
+MAX_GIVEN_ROWS = 400_000_000  # splits times rows
+
+
+def refuse_too_many(splits: int, rows: int) -> None:
+    """Refuse more given splits of so many rows than can be read in a few seconds."""
+    limit = min(MAX_GIVEN_SPLITS, MAX_GIVEN_ROWS // max(rows, 1))
+    if splits > limit:
+        raise RegcvError(
+            f"cv has at least {splits:,} splits given as row positions, and the limit for "
+            f"{rows:,} rows is {limit:,}. Use regcv's own schemes, which need no positions: "
+            '"loo", LeavePOut(p, samples=), KFold(k, repeats=) or Holdout(share, repeats=).'
+        )
+
+
+def listed_splits(values: Iterator[Any]) -> list[Any]:
+    """What an iterator yields, refusing too many splits before they fill the memory."""
+    found: list[Any] = []
+    for value in values:
+        found.append(value)
+        if isinstance(value, list | tuple):
+            refuse_too_many(len(found), sum(np.size(side) for side in value))
+    return found
+
 
 @dataclass(frozen=True, eq=False)
-class FoldLabels(Scheme):
+class FoldLabels(UserMade):
     labels: Any  # a column name, or one value a row
 
     def keys(self) -> dict[str, Any]:
@@ -44,12 +71,12 @@ class FoldLabels(Scheme):
 
 
 @dataclass(frozen=True, eq=False)
-class GivenSplits(Scheme):
+class GivenSplits(UserMade):
     source: Any  # (train, test) positions in the data as passed, or a splitter that makes them
 
     def draw(self, observations: Observations, rng: np.random.Generator) -> Splits:
         observations.in_memory("A splitter or a list of positions")
-        rounds = tuple(_rounds(self._roles(observations)))
+        rounds = tuple(_rounds(self._roles(observations, rng)))
         if not rounds:
             raise RegcvError("cv holds no splits. Give at least one (train, test) pair.")
         kind: Kind = "custom"
@@ -59,12 +86,18 @@ class GivenSplits(Scheme):
         text = f"{sum(map(len, rounds)):,} splits {source}"
         return Splits(rounds, kind, text, grouped=bool(observations.groups))
 
+    def inner_splits(self, observations: Observations, outer: Splits, seed: int) -> InnerSplits:
+        if self.is_splitter and not isinstance(outer.rounds[0].cells, Crossed):
+            return InnerSplits.restricted(self.splits(observations, seed).rounds)  # the same again
+        return super().inner_splits(observations, outer, seed)
+
     @property
     def is_splitter(self) -> bool:
         return hasattr(self.source, "split")
 
-    def _pairs(self, observations: Observations) -> Iterator[Any]:
+    def _pairs(self, observations: Observations, rng: np.random.Generator) -> Iterator[Any]:
         if not self.is_splitter:
+            refuse_too_many(len(self.source), observations.passed)
             yield from self.source
             return
 
@@ -76,17 +109,23 @@ class GivenSplits(Scheme):
 
         y = None if observations.classes is None else as_passed(observations.classes)
         groups = as_passed(observations.groups.values) if observations.groups else None
+        splitter, rows = deepcopy(self.source), np.empty((observations.passed, 1))
+        if getattr(splitter, "random_state", 0) is None:  # so that seed= reproduces its splits
+            splitter.random_state = int(rng.integers(2**32))
         try:
-            yield from self.source.split(np.empty((observations.passed, 1)), y, groups)
+            refuse_too_many(splitter.get_n_splits(rows, y, groups), observations.passed)
+            yield from splitter.split(rows, y, groups)
+        except RegcvError:
+            raise
         except (ValueError, TypeError) as error:
             raise RegcvError(
                 f"The splitter {type(self.source).__name__} failed: {error} It is given groups= "
                 "and, in cv_logit, the response. For anything else pass list(splitter.split(...))."
             ) from error
 
-    def _roles(self, observations: Observations) -> Iterator[Ints]:
+    def _roles(self, observations: Observations, rng: np.random.Generator) -> Iterator[Ints]:
         """For each split, what it does with each usable row."""
-        for number, pair in enumerate(self._pairs(observations)):
+        for number, pair in enumerate(self._pairs(observations, rng)):
             name = f"split {number} of cv"
             if not isinstance(pair, tuple | list) or len(pair) != 2:
                 raise RegcvError(f"The {name} is not a pair. Give (train, test) row positions.")
@@ -130,7 +169,7 @@ def _positions(side: Any, n: int, name: str) -> Ints:
             f"has {n:,} rows. Use positions from 0 to {n - 1}, not index labels."
         )
     if np.bincount(positions.astype(np.intp)).max() > 1:
-        raise RegcvError(f"The {name} lists a row twice. List each once; use weights= for counts.")
+        raise RegcvError(f"The {name} lists a row twice. List each once; use counts= for repeats.")
     return positions
 
 

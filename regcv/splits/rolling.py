@@ -10,7 +10,7 @@ import numpy as np
 
 from regcv.errors import RegcvError
 from regcv.splits.cells import Cells
-from regcv.splits.rounds import Round, Splits
+from regcv.splits.rounds import InnerSplits, Round, Splits
 from regcv.splits.scheme import Observations, Scheme, whole_number
 
 
@@ -77,6 +77,25 @@ class Rolling(Scheme):
         return Splits(
             (origins,), "rolling", text, label="origin", names=names, horizon=self.horizon
         )
+
+    def outer_splits(
+        self, observations: Observations, splits: Splits, count: int | None, seed: int
+    ) -> Splits:
+        return splits
+
+    def inner_splits(self, observations: Observations, outer: Splits, seed: int) -> InnerSplits:
+        """Earlier origins, from half way to the first outer one."""
+        if outer.kind != "rolling":
+            return super().inner_splits(observations, outer, seed)
+        cells, window = outer.rounds[0].cells, outer.rounds[0].window
+        assert window is not None
+        forecasts = self.origins(cells, max((int(window[0, 1]) - self.horizon + 1) // 2, 1))
+
+        def up_to_origin(number: int, split: Round) -> list[Round]:
+            past = Round(cells, split.held, np.array([[0, window[number, 1]]]))
+            return [forecasts.within(past)]
+
+        return InnerSplits(up_to_origin, forecasts)
 
     def origins(self, periods: Cells, initial: int) -> Round:
         stop = np.arange(initial, periods.count - self.horizon + 1)

@@ -7,7 +7,7 @@ the moments of its training set are a merge of the cells' moments.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -55,6 +55,11 @@ class Round:
     def __iter__(self) -> Iterator[Round]:
         """Each split as a round of its own."""
         return (self[s : s + 1] for s in range(len(self)))
+
+    def batches(self, size: int) -> list[Round]:
+        """The splits, at most `size` and at least one at a time."""
+        size = max(size, 1)
+        return [self[start : start + size] for start in range(0, len(self), size)]
 
     def roles(self, cells: Ints) -> Mask:
         """(2, S, rows): whether each split trains on, and whether it validates, rows in `cells`."""
@@ -104,6 +109,28 @@ class Splits:
         return np.cumsum([0, *map(len, self.rounds)])
 
     @property
+    def counts_rows_once(self) -> bool:
+        """Whether a row has the same say in the error however many splits validate it.
+
+        Leave-pair-out needs this, since it validates the rows of the rarer class more often.
+        """
+        return self.kind == "pairs"
+
+    @property
     def complementary(self) -> bool:
         """Whether each split trains on all the rows that it does not validate on."""
         return all(round_.window is None for round_ in self.rounds)
+
+
+@dataclass(frozen=True, eq=False)
+class InnerSplits:
+    """The splits by which nested CV chooses a model inside each outer training set."""
+
+    of_split: Callable[[int, Round], list[Round]]  # given an outer split and its number
+    # Under Rolling, the forecasts of all origins. Each outer split uses those already checked.
+    forecasts: Round | None = None
+
+    @classmethod
+    def restricted(cls, rounds: Sequence[Round]) -> InnerSplits:
+        """Splits of all rows, from which each outer split takes away what it does not train on."""
+        return cls(lambda _, split: [round_.within(split) for round_ in rounds])

@@ -14,7 +14,7 @@ import numpy as np
 from regcv.arrays import Codes, Ints
 from regcv.errors import RegcvError
 from regcv.splits.cells import Cells, Consecutive, Keyed, Shuffled
-from regcv.splits.rounds import Splits
+from regcv.splits.rounds import InnerSplits, Splits
 
 
 @dataclass(frozen=True)
@@ -90,15 +90,33 @@ class Observations:
 
 
 class Scheme(ABC):
+    """A way to split the rows. A new scheme needs only `draw`."""
+
     def keys(self) -> dict[str, Any]:
         """The columns, or values row by row, that the scheme reads, by role."""
         return {}
 
+    @abstractmethod
+    def draw(self, observations: Observations, rng: np.random.Generator) -> Splits:
+        """The splits of these rows."""
+
     def splits(self, observations: Observations, seed: int | list[int]) -> Splits:
         return replace(self.draw(observations, np.random.default_rng(seed)), scheme=self)
 
-    @abstractmethod
-    def draw(self, observations: Observations, rng: np.random.Generator) -> Splits: ...
+    def outer_splits(
+        self, observations: Observations, splits: Splits, count: int | None, seed: int
+    ) -> Splits | None:
+        """The outer splits of nested CV that keep together, or in order, what `splits` do.
+
+        `splits` are this scheme's own, and `count` is the number of outer folds that the user
+        asked for, if any. A result of None means that plain shuffled folds will do.
+        """
+        return None
+
+    def inner_splits(self, observations: Observations, outer: Splits, seed: int) -> InnerSplits:
+        """This scheme's splits inside each of the `outer` training sets."""
+        # A random stream of their own keeps the inner folds from coinciding with the outer ones.
+        return InnerSplits.restricted(self.splits(observations, [seed, 1]).rounds)
 
 
 def whole_number(name: str, value: object, least: int, most: float = math.inf) -> None:

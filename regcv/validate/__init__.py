@@ -1,1 +1,1 @@
-"""The loop over splits, and tuning."""
+"""Cross-validation itself. Start reading at `driver`."""

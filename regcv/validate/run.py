@@ -1,4 +1,4 @@
-"""One cross-validation, from which results and inference read."""
+"""One model on one set of splits, with its held-out rows."""
 
 from __future__ import annotations
 
@@ -12,50 +12,40 @@ import numpy as np
 from regcv.arrays import Floats, Ints
 from regcv.data.chunk import Chunk
 from regcv.data.data import Data
+from regcv.families.family import Family
+from regcv.solvers import unpenalized_path
 from regcv.solvers.path import Path
 from regcv.splits import Splits
-from regcv.validate.driver import cross_validate, validation_errors, validation_rows
+from regcv.validate.driver import cross_validate
 from regcv.validate.scores import Scores
-from regcv.validate.scoring import losses
+from regcv.validate.scoring import validation_rows, with_predictor
 
 R = TypeVar("R")
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """A learner on some splits. Everything is computed on first use.
+    """A path with a single candidate, cross-validated. Everything is computed on first use.
 
-    The row-level arrays have an entry for each held-out prediction, one split after another.
+    The arrays from `rows` on have an entry for each held-out prediction, one split after another.
+    They need the rows in memory, so code that also serves Dask reads them inside `reduce`.
     """
 
     data: Data
     splits: Splits
-    path: Path  # for nested CV, the one that tuning on all rows chose
-    nested: tuple[Scores, Floats] | None = None  # see tuning.nested
+    path: Path
+    # Under nested CV each split chose its own model, and `path` is the choice made on all rows.
+    nested: Scores | None = None
+
+    @property
+    def family(self) -> Family:
+        return self.data.family
 
     @cached_property
     def scores(self) -> Scores:
         if self.nested is not None:
-            return self.nested[0]
+            return self.nested
         return cross_validate(self.data, self.splits.rounds, self.path)
-
-    def local(self, chunk: Chunk) -> Run:
-        """This run on one block of the sample: its row-level arrays cover that block's rows."""
-        if self.data.in_memory:
-            return self
-        data = self.data.local(chunk)
-        rows = [r.sizes(data.sizes(r.cells))[1] for r in self.splits.rounds]
-        run = replace(self, data=data)
-        vars(run)["scores"] = replace(self.scores, test_rows=np.concatenate(rows))
-        return run
-
-    def reduce(self, part: Callable[[Run], R]) -> R:
-        """The sum of `part` over the blocks, each seen as a run."""
-        return self.data.reduce(self.on_chunks(part))
-
-    def on_chunks(self, part: Callable[[Run], R]) -> Callable[[Chunk], R]:
-        self.scores  # noqa: B018  (computed here, once, and not by each block)
-        return lambda chunk: part(self.local(chunk))
 
     @property
     def coefs(self) -> Floats:
@@ -67,58 +57,93 @@ class Run:
         return coefs
 
     @cached_property
-    def rows(self) -> Ints:
-        return validation_rows(self.data, self.splits.rounds)
+    def without_regressors(self) -> Run:
+        """The model with only an intercept, absorbed effects and offsets, on the same splits."""
+        columns = self.data.columns().only(np.zeros(1, np.intp))
+        return Run(self.data, self.splits, unpenalized_path(columns, self.family))
 
-    @cached_property
-    def errors(self) -> Floats:
-        """y less the prediction, which for a binary response is on the link scale."""
-        return validation_errors(self.data, self.splits.rounds, self.scores)
+    def local(self, chunk: Chunk) -> Run:
+        """This run as seen from one chunk: its row-level arrays cover that chunk's rows."""
+        data = self.data.local(chunk)
+        if data is self.data:
+            return self
+        rows = [r.sizes(data.sizes(r.cells))[1] for r in self.splits.rounds]
+        run = replace(self, data=data)
+        vars(run)["scores"] = replace(self.scores, test_rows=np.concatenate(rows))
+        return run
 
-    @property
-    def split(self) -> Ints:
-        return np.repeat(np.arange(len(self.scores)), self.scores.test_rows)
+    def reduce(self, part: Callable[[Run], R]) -> R:
+        """The sum over the chunks of `part`, which is given the `local` run of each."""
+        return self.data.reduce(self.on_chunks(part))
 
-    @property
-    def observed(self) -> Floats:
-        return self.data.design.response[self.rows]
-
-    def response(self, index: Floats) -> Floats:
-        """From the link scale to the response's."""
-        return self.path.family.mean(index)
-
-    @property
-    def predicted(self) -> Floats:
-        return self.response(self.observed - self.errors)
-
-    @property
-    def losses(self) -> Floats:
-        return losses(self.errors, self.observed, self.path.family)
-
-    @property
-    def weights(self) -> Floats:
-        """The rows' weights, less leave-pair-out's bias towards the rarer class."""
-        weights = self.data.chunk.rows(self.rows).weights
-        if self.splits.kind == "pairs":
-            return weights / np.bincount(self.rows)[self.rows]
-        return weights
-
-    @property
-    def total_weight(self) -> float:
-        """The sum of `weights` over all blocks."""
-        weights = self.weights if self.splits.kind == "pairs" else self.scores.test_weight
-        return float(weights.sum())
+    def on_chunks(self, part: Callable[[Run], R]) -> Callable[[Chunk], R]:
+        self.scores  # noqa: B018  (computed here, once, and not by each chunk)
+        return lambda chunk: part(self.local(chunk))
 
     def mean(self, values: Callable[[Run], Floats]) -> float:
         """The weighted mean over all held-out predictions of a row-level array."""
         return float(self.reduce(lambda run: run.weights @ values(run)) / self.total_weight)
 
     @property
+    def total_weight(self) -> float:
+        """The sum of `weights` over all chunks."""
+        weights = self.weights if self.splits.counts_rows_once else self.scores.test_weight
+        return float(weights.sum())
+
+    @property
     def loss(self) -> float:
-        """The mean of `losses`."""
-        if self.splits.kind == "pairs":
+        """The mean of `losses`: the cross-validated error."""
+        if self.splits.counts_rows_once:
             return self.mean(lambda run: run.losses)
         return float(self.scores.loss[0])
+
+    @cached_property
+    def rows(self) -> Ints:
+        """Which row each prediction is of."""
+        return validation_rows(self.data, self.splits.rounds)
+
+    @property
+    def split(self) -> Ints:
+        """Which split each prediction is from."""
+        return np.repeat(np.arange(len(self.scores)), self.scores.test_rows)
+
+    @cached_property
+    def predictor(self) -> Floats:
+        """The linear predictor, on the scale of `target`."""
+        predictor = with_predictor(self.data, self.splits.rounds, self.scores).predictor
+        assert predictor is not None
+        return predictor
+
+    @property
+    def observed(self) -> Floats:
+        return self.data.design.response[self.rows]
+
+    @cached_property
+    def target(self) -> Floats:
+        """The response as it is fitted: for least squares, less a typical value and any offset."""
+        return self.data.chunk.rows(self.rows).response()
+
+    @property
+    def predicted(self) -> Floats:
+        """The expected response."""
+        return self.family.mean(self.predictor) + (self.observed - self.target)
+
+    @property
+    def errors(self) -> Floats:
+        """The response less its prediction."""
+        return self.target - self.family.mean(self.predictor)
+
+    @property
+    def losses(self) -> Floats:
+        return self.family.loss(self.predictor, self.target)
+
+    @property
+    def weights(self) -> Floats:
+        """The rows' weights. Where each row is to count once, it is shared among its splits."""
+        weights = self.data.chunk.rows(self.rows).weights
+        if self.splits.counts_rows_once:
+            return weights / np.bincount(self.rows)[self.rows]
+        return weights
 
     def by_row(self, values: Floats) -> Floats:
         """(n,) the mean of each row's held-out `values`; NaN for a row never validated."""

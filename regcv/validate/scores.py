@@ -1,4 +1,4 @@
-"""What the loop over splits found: a few numbers a split, whatever the route."""
+"""What the loop over splits finds: a few numbers for each split, however they were computed."""
 
 from __future__ import annotations
 
@@ -11,67 +11,70 @@ from typing import Any
 import numpy as np
 
 from regcv.arrays import Floats, Ints
+from regcv.data.membership import concatenated_ranges
 
 
 class Status(IntFlag):
+    """What was out of the ordinary in a split."""
+
     UNSEEN_LEVEL = 1
     ALIASED = 2
     SEPARATED = 4
 
 
+# The number of validation rows affected, by (status, factor or column, level).
+Events = Counter[tuple[Status, str, Any]]
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Scores:
-    """S splits at L penalties. Losses are weighted sums, of squared errors or of log loss."""
+    """For S splits and the L candidates of a path. Losses are weighted sums over rows."""
 
     train_rows: Ints  # (S,)
     test_rows: Ints
     train_weight: Floats
     test_weight: Floats
-    train_mean: Floats  # of the response: the baseline's prediction
-    baseline_loss: Floats
-    rank: Ints  # absorbed levels included
+    train_mean: Floats  # of the response
+    baseline_loss: Floats  # of predicting that mean
+    rank: Ints  # of the unpenalised columns, with the constant and absorbed effects
     status: Ints
     test_loss: Floats  # (S, L)
-    test_squares: Floats | None = None  # (S, L) weighted sums of squared losses, if rows were read
-    # A path keeps none of the next three.
+    test_squares: Floats | None = None  # (S, L) sums of squared losses, if the rows were read
+    # The next three are kept only for a single candidate, and one of the last two may be missing.
     train_loss: Floats | None = None  # (S, 1)
     coefs: Floats | None = None  # (S, q + 1)
-    errors: Floats | None = None  # y - prediction on the link scale, in Membership.validation order
-    # Validation rows affected, by (Status, factor or column, level).
-    events: Counter[tuple[Status, str, Any]] = field(default_factory=Counter)
+    predictor: Floats | None = None  # of each held-out row, one split after another
+    events: Events = field(default_factory=Counter)
     routes: frozenset[str] = frozenset()
 
     @classmethod
     def joined(cls, parts: Sequence[Scores]) -> Scores:
-        """The parts are used up, a field at a time, so that a million splits are not held twice."""
+        """The splits of several parts, one after another. A field is kept if all have it."""
         if len(parts) == 1:
             return parts[0]
         arrays: dict[str, Any] = {}
-        for name in _ARRAYS:
-            values = [vars(part).pop(name) for part in parts]
+        for name in [*_BY_SPLIT, "predictor"]:
+            values = [getattr(part, name) for part in parts]
             if all(value is not None for value in values):
                 arrays[name] = np.concatenate(values)
-        events: Counter[tuple[Status, str, Any]] = Counter()
+        events = Events()
         for part in parts:
             events.update(part.events)
-        return cls(**arrays, events=events, routes=frozenset().union(*(p.routes for p in parts)))
+        routes = frozenset().union(*(part.routes for part in parts if len(part)))
+        return cls(**arrays, events=events, routes=routes)
 
-    def overwrite(self, splits: Ints, other: Scores, errors: Floats) -> None:
-        """Replace some splits by those of `other`, before anyone else has seen this outcome."""
-        for name in _ARRAYS:
-            mine = getattr(self, name)
-            if mine is not None and name != "errors":
-                mine[splits] = getattr(other, name)
-        assert self.errors is not None
-        self.errors[np.repeat(np.isin(np.arange(len(self)), splits), self.test_rows)] = errors
-        self.events.update(other.events)
-
-    def first(self, splits: int) -> Scores:
-        arrays = {name: getattr(self, name) for name in _ARRAYS}
-        return replace(self, **{k: v[:splits] for k, v in arrays.items() if v is not None})
+    def take(self, splits: Ints) -> Scores:
+        """Some of the splits, in the order given. `events` stays as it is."""
+        arrays = {name: getattr(self, name) for name in _BY_SPLIT}
+        arrays = {name: values[splits] for name, values in arrays.items() if values is not None}
+        if self.predictor is not None:
+            starts = np.cumsum(self.test_rows) - self.test_rows
+            rows = concatenated_ranges(starts[splits], self.test_rows[splits])
+            arrays["predictor"] = self.predictor[rows]
+        return replace(self, **arrays)
 
     def continued(self, other: Scores) -> Scores:
-        """This path, followed by another on the same splits."""
+        """These candidates, followed by those of `other` on the same splits."""
         squares = None
         if self.test_squares is not None and other.test_squares is not None:
             squares = np.hstack([self.test_squares, other.test_squares])
@@ -88,7 +91,7 @@ class Scores:
 
     @property
     def baseline(self) -> float:
-        """The mean loss of the baseline over all held-out rows."""
+        """The mean loss, over all held-out rows, of predicting the training mean."""
         return float(self.baseline_loss.sum() / self.test_weight.sum())
 
     @property
@@ -98,9 +101,11 @@ class Scores:
         return self.train_loss[:, 0] / self.train_weight
 
     def se(self, n: int) -> Floats:
-        """(L,) glmnet's cvsd: from the splits' means, or from rows where splits are tiny or one.
+        """(L,) the usual standard error of `loss`, which glmnet calls cvsd.
 
-        Validating a row again is no new data, so splits count only until they cover the n rows.
+        It comes from the splits' mean losses, or from the rows' where there is one split or the
+        splits are tiny. Validating a row again is no new data, so splits count only until they
+        cover the n rows.
         """
         weight, rows = self.test_weight, self.test_rows
         if scored_by_row(rows) and self.test_squares is not None:
@@ -114,8 +119,9 @@ class Scores:
         return np.sqrt(np.maximum(variance, 0) / (count - 1))
 
 
-_ARRAYS = [f.name for f in fields(Scores) if f.name not in ("events", "routes")]
+_BY_SPLIT = [f.name for f in fields(Scores) if f.name not in ("predictor", "events", "routes")]
 
 
 def scored_by_row(test_rows: Ints) -> bool:
+    """Whether the standard error of splits with these sizes comes from rows and not from splits."""
     return bool(test_rows.max() > 1 and (len(test_rows) == 1 or test_rows.mean() < 3))

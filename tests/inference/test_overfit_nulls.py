@@ -62,7 +62,7 @@ def assert_calibrated(null, ratios):
 @pytest.mark.parametrize("scheme", SCHEMES)
 def test_both_nulls_match_plain_refits(data, scheme):
     result = cv_ols("y ~ x1 + x2 + x3", data, **SCHEMES[scheme])
-    run = result._run
+    run = result._validation.run
     assert (masks(run).sum(axis=2) == result.splits[["n_train", "n_validation"]].T).all(axis=None)
     training, validation = plain_errors(run, 3, 2000)
     assert_calibrated(approximation(run, True, Weighting()).ratios, training / validation)
@@ -75,7 +75,7 @@ def test_both_nulls_match_plain_refits(data, scheme):
 def test_few_rows_with_and_without_an_intercept(make, constant):
     result = cv_ols(f"y ~ {int(constant)} + x1 + x2 + x3", make(15), cv=5)
     test = result.overfit_test()
-    training, validation = plain_errors(result._run, 3, 20_000, constant)
+    training, validation = plain_errors(result._validation.run, 3, 20_000, constant)
     assert_calibrated(test.null_ratios, (training / validation)[:4000])
     gap = training - test.expected_ratio * validation
     assert abs(gap.mean()) < 4 * stats.sem(gap)
@@ -91,7 +91,7 @@ def test_weights_of_either_kind(make, kind):
     test = result.overfit_test()
     assert test.weights == kind
     assert f"{kind} weights" in str(test)
-    training, validation = plain_errors(result._run, 3, 4000, w=data.w.to_numpy(), sd=sd)
+    training, validation = plain_errors(result._validation.run, 3, 4000, w=data.w.to_numpy(), sd=sd)
     assert_calibrated(test.null_ratios, training / validation)
     assert test.expected_ratio == pytest.approx(training.mean() / validation.mean(), rel=0.01)
 
@@ -103,7 +103,7 @@ def test_weights_between_the_two_kinds(make):
     result = cv_ols("y ~ x1 + x2", data.assign(y=sd * rng.normal(size=len(w))), weights=w, cv=2)
     test = result.overfit_test()
     assert test.weights == "mixed"
-    training, validation = plain_errors(result._run, 2, 1500, w=w, sd=sd)
+    training, validation = plain_errors(result._validation.run, 2, 1500, w=w, sd=sd)
     optimism = 1 - training.mean() / validation.mean()
     assert 1 - test.expected_ratio == pytest.approx(optimism, rel=0.2)
 
@@ -116,7 +116,7 @@ def test_a_large_holdout_with_no_slopes_is_an_f_test(make):
 def replayed(route, formula, data, **options):
     """A route's ratio for a column of noise, and the engine's with that noise as the response."""
     result = cv_ols(formula, data, **options)
-    run, noise = result._run, Noise(Weighting(1), 0, 2)
+    run, noise = result._validation.run, Noise(Weighting(1), 0, 2)
     training = validation = 0
     for splits, trained, validated in route(run)(noise):
         training += (trained[:, 1] / run.scores.train_weight[splits]).sum() / len(run.scores)
@@ -164,7 +164,9 @@ def test_deletion_matches_refits(data, scheme, formula, options, tolerance):
 @pytest.mark.parametrize("cv", [5, Holdout(0.3, repeats=3), "loo"], ids=str)
 def test_shortcuts_for_large_samples_have_the_exact_law(make, cv, precision):
     data = make(1000)
-    run = cv_ols("y ~ np.exp(x1) + x2 + rare", data, cv=cv, weights=precision and "w")._run
+    run = cv_ols(
+        "y ~ np.exp(x1) + x2 + rare", data, cv=cv, weights=precision and "w"
+    )._validation.run
     exact, short = partial(refit.by_moments, run), partial(refit.by_summaries, run)
     if cv == "loo":
         exact, short = deletion.Deletion(run), deletion.Deletion(run).row_by_row
@@ -176,7 +178,7 @@ def test_shortcuts_for_large_samples_have_the_exact_law(make, cv, precision):
 
 
 def test_leverage_counts_weights_and_absorbed_levels(data):
-    run = cv_ols("y ~ x1", data, absorb="firm", weights="w")._run
+    run = cv_ols("y ~ x1", data, absorb="firm", weights="w")._validation.run
     x = np.column_stack([data.x1, pd.get_dummies(data.firm)]) * np.sqrt(data[["w"]].to_numpy())
     leverage = fitted.WholeFit(run).leverage(run.data.chunk, np.arange(len(data)))
     assert leverage == pytest.approx(np.diag(x @ np.linalg.pinv(x)))

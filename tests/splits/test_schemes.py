@@ -6,15 +6,15 @@ import pytest
 from sklearn import model_selection
 
 from regcv import Holdout, KFold, LeavePairOut, LeavePOut, RegcvError, Rolling, cv_logit, cv_ols
-from regcv.splits.cells import DECK, RowRange, Shuffled
+from regcv.splits.cells import SHUFFLED_TOGETHER, RowRange, Shuffled
 
 pytestmark = pytest.mark.filterwarnings("ignore::regcv.RegcvWarning")
 
 
 def pairs(result):
     """Each split's training and validation positions in the data as passed."""
-    sample = result._run.data
-    for round_ in result._run.splits.rounds:
+    sample = result._validation.run.data
+    for round_ in result._validation.run.splits.rounds:
         members = sample.membership(round_.cells)
         for split in (round_[s : s + 1] for s in range(len(round_))):
             sides = members.training(split), members.validation(split)[0]
@@ -34,10 +34,10 @@ def test_unshuffled_folds_are_scikit_learns(data):
 
 
 def test_dealing_does_not_depend_on_the_blocks():
-    n = 2 * DECK + 11
+    n = 2 * SHUFFLED_TOGETHER + 11
     cells = Shuffled(n, 7, seed=3)
     whole = cells(RowRange(0, n, {}))
-    edges = [0, 5, 5, DECK, DECK + 9, n]
+    edges = [0, 5, 5, SHUFFLED_TOGETHER, SHUFFLED_TOGETHER + 9, n]
     parts = [cells(RowRange(a, b, {})) for a, b in itertools.pairwise(edges)]
     assert np.array_equal(np.concatenate(parts), whole)
     assert np.ptp(np.bincount(whole)) == 1

@@ -9,7 +9,7 @@ from regcv.arrays import Floats, Ints
 from regcv.data.chunk import Chunk
 from regcv.measures import largest
 from regcv.solvers.least_squares import LeastSquares
-from regcv.validate.driver import on_all_rows
+from regcv.validate.final import on_all_rows
 from regcv.validate.run import Run
 
 SHOWN = 10
@@ -33,16 +33,16 @@ class WholeFit:
         Absorbed effects, and the constant that they contain, are not in the basis.
         """
         rows, root = chunk.rows(index), self.root
-        if self.effects is not None:
+        if chunk.absorber:
             rows, root = self.effects.removed_from(rows), root[:, 1:]
         z = rows.weighted()
         return z[:-1].T @ root, z[-1] - self.coefs @ z[:-1]
 
     def leverage(self, chunk: Chunk, index: Ints) -> Floats:
-        basis, effects = self.coordinates(chunk, index)[0], self.effects
+        basis, rows = self.coordinates(chunk, index)[0], chunk.rows(index)
         leverage: Floats = np.vecdot(basis, basis)
-        if effects is not None:
-            leverage += chunk.rows(index).weights / effects.weights[effects.codes[index]]
+        if chunk.absorber:
+            leverage += self.effects.leverage(rows) + rows.weights / self.n
         return np.minimum(leverage, 1)
 
 

@@ -125,7 +125,9 @@ class Script:
 
     def job(self, job: Job, taken: int = 9) -> str:
         method, tuning = job.method, job.method.tuning
-        given: dict[str, tuple[object, object]] = {"absorb": (job.absorb, None)}
+        given: dict[str, tuple[object, object]] = {
+            "absorb": (job.absorb[0] if job.absorb else None, None)
+        }
         name = "ols"
         if tuning is not None:
             ratios, weights, alphas = list(tuning.l1_ratios), tuning.weights, tuning.alphas
@@ -136,7 +138,7 @@ class Script:
                 given["l1_ratio"] = (ratios if ratios[1:] else ratios[0], None)
             given |= {
                 "alphas": (alphas if isinstance(alphas, int) else alphas.tolist(), 100),
-                "rule": (tuning.rule, "min"),
+                "rule": (tuning.selector.name, "min"),
                 "unpenalized": (tuning.unpenalized, []),
                 "penalty_weights": ({term: v for term, v in weights.items() if v}, {}),
                 "standardize": (tuning.standardize, True),
@@ -161,7 +163,7 @@ class Script:
     def comparison(self, jobs: Mapping[Hashable, Job], cv: str) -> str:
         models = []
         for name, job in jobs.items():
-            plain = job.method.name == "OLS" and job.method.engine == "fast" and job.absorb is None
+            plain = job.method.name == "OLS" and job.method.engine == "fast" and not job.absorb
             key = f"{_literal(name) or _literal(str(name))}: "
             code = self.formula(job) if plain else self.job(replace(job, keep=None), 8 + len(key))
             models.append(key + code)
@@ -172,7 +174,7 @@ class Script:
 def _text(job: Job, scope: Mapping[str, Any]) -> str:
     """The formula, with its terms written out if its dot once stood for other columns."""
     formula, reserved = job.formula, column_names(job.weights, *job.keys().values())
-    again = attempt(Formula.parse, formula.text, job.frame.columns, scope, reserved)
+    again = attempt(Formula.parse, formula.text, job.table.columns, scope, reserved)
     if isinstance(again, Unavailable) or again.terms == formula.terms:
         return formula.text
     terms = [str(int(formula.intercept)), *(":".join(term) for term in formula.terms)]

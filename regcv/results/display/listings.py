@@ -17,7 +17,7 @@ _COEFFICIENTS = 60
 
 
 def worst_rows(subject: Subject) -> Tabular:
-    rows, classes = subject.rows.held_out, subject.run.data.design.classes
+    rows, classes = subject.rows.held_out, subject.run.data.classes
     worst = rows.iloc[rows["share"].reset_index(drop=True).nlargest(WORST_ROWS).index]
     table = pd.DataFrame(index=worst.index)
     if table.index.names == [None]:

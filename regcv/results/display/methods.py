@@ -26,8 +26,8 @@ def of_result(subject: Subject) -> str:
     result, job, method = subject.result, subject.job, subject.job.method
     estimator = "least squares" if method.name == "OLS" else method.name
     terms = [":".join(term) for term in job.formula.terms]
-    extras = ["fixed effects" + _naming("for", job.absorb)] * (job.absorb is not None)
-    extras += ["no intercept"] * (not job.formula.intercept and job.absorb is None)
+    extras = ["fixed effects" + _naming("for", job.absorb and job.absorb[0])] * (bool(job.absorb))
+    extras += ["no intercept"] * (not job.formula.intercept and not job.absorb)
     sentences = [
         f"We regressed {job.formula.response} on {listed(terms, 15) or 'a constant'}"
         f"{' with ' * bool(extras)}{' and '.join(extras)} by {estimator}, "
@@ -129,13 +129,13 @@ def _validation(job: Job, splits: Splits) -> str:
 def _tuning(subject: Subject, tuning: Tuning) -> list[str]:
     job, run, honest = subject.job, subject.run, subject.honest
     free = tuning.unpenalized
-    inner = job.splits(run.data) if run.nested else run.splits
+    inner = job.splits(run.data) if run.nested is not None else run.splits
     sentences = [
         "Regressors were standardised within each training set." * tuning.standardize,
         f"The penalty did not apply to {listed(free, 10)}." * bool(free),
         "Penalty weights came from a first-stage fit to each training set." * tuning.adaptive,
         "The selected columns were refitted without a penalty in each split." * tuning.post,
-        f"We took {_RULES[tuning.rule]} in {_validation(job, inner)}.",
+        f"We took {_RULES[tuning.selector.name]} in {_validation(job, inner)}.",
     ]
     if len(tuning.l1_ratios) > 1:
         ratios = listed(tuning.l1_ratios, 10)

@@ -10,7 +10,7 @@ def named(given: object) -> str:
 
 
 def specification(job: Job) -> str:
-    return job.formula.text + ("" if job.absorb is None else f", absorbing {named(job.absorb)}")
+    return job.formula.text + ("" if not job.absorb else f", absorbing {named(job.absorb[0])}")
 
 
 def lacking(job: Job) -> str:

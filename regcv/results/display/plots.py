@@ -162,7 +162,7 @@ def _paths(subject: Subject, result: Penalized[Any]) -> Figure:
 
 def _selection(subject: Subject) -> Figure:
     rates = subject.result.stability()["selection_rate"][subject.slopes]
-    where = "its own penalty" if subject.run.nested else "the chosen penalty"
+    where = "its own penalty" if subject.run.nested is not None else "the chosen penalty"
     return Figure(
         lambda ax: figures.selection_rates(ax, list(rates.index), rates),
         f"How often a training set selects each column, at {where}.",

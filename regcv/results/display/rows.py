@@ -68,7 +68,7 @@ class RowLevel:
         labels = self.run.data.observations.keys["groups"].labels
 
         def part(run: Run) -> Floats:
-            group, w = run.data.design.keys["groups"].values[run.rows], run.weights
+            group, w = run.data.keys["groups"].values[run.rows], run.weights
             return np.array(
                 [np.bincount(group, v, len(labels)) for v in (w * run.losses, w)], float
             )
@@ -94,7 +94,7 @@ class RowLevel:
         data, rounds = run.data, run.splits.rounds
         if not data.in_memory:
             needs_all_rows("A diagram of the splits")
-        key = data.design.keys.get("time") or data.design.keys.get("groups")
+        key = data.keys.get("time") or data.keys.get("groups")
         order = np.argsort(key.values, kind="stable") if key else np.arange(data.n)
         starts, splits, roles = run.splits.starts, _spaced(len(run.splits), _SPLITS_DRAWN), []
         for s in splits:

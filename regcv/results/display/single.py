@@ -7,19 +7,19 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from regcv.report import Block, Bullets, Facts, Heading, Paragraph
-from regcv.results.base import Result
 from regcv.results.display import finding, listings, methods, tables
 from regcv.results.display.call import Script
 from regcv.results.display.plots import plots_of, ratio
 from regcv.results.display.subject import Subject
 from regcv.results.display.view import Plots, Unavailable, View, part
 from regcv.results.penalized import Penalized
+from regcv.results.result import Result
 
 
 class ResultView(View):
     def __init__(self, result: Result) -> None:
         self.result, self.subject, self.seed = result, Subject(result), result.seed
-        kind = "Nested cross" if self.subject.run.nested else "Cross"
+        kind = "Nested cross" if self.subject.run.nested is not None else "Cross"
         self.title = f"{kind}-validated {self.subject.job.method.name}"
 
     @cached_property
@@ -76,7 +76,7 @@ class ResultView(View):
     def call(self) -> str:
         script, run = Script(), self.subject.run
         outer = run.nested and run.splits.scheme and script.scheme(run.splits.scheme)
-        nested = f".nested({outer or ''})" if run.nested else ""
+        nested = f".nested({outer or ''})" if run.nested is not None else ""
         return script.text(script.job(self.subject.job) + nested)
 
     def _honest(self, thorough: bool) -> Subject | Unavailable | None:

@@ -15,42 +15,46 @@ from regcv.formula.naming import counted
 from regcv.inference import sandwich
 from regcv.inference.intervals import Interval
 from regcv.inference.overfit import OverfitTest
-from regcv.results.base import Result
 from regcv.results.binary import BinaryResult
 from regcv.results.display.rows import RowLevel
 from regcv.results.display.view import Unavailable, attempt
 from regcv.results.penalized import Penalized
 from regcv.results.regression import RegressionResult
+from regcv.results.result import Result, validation_of
 
 
 class Subject:
     def __init__(self, result: Result) -> None:
-        self.result, self.job, self.run = result, result._job, result._run
+        self.result, self.job, self.run = (
+            result,
+            validation_of(result).job,
+            validation_of(result).run,
+        )
         self.rows, self.tuning = RowLevel(self.run), self.job.method.tuning
         self.selects = self.tuning is not None and any(self.tuning.l1_ratios)
         self.binary = isinstance(result, BinaryResult)
-        self.loss_name = result._loss_name  # as in the columns of the result's tables
+        self.loss_name = self.run.family.loss_name  # as in the columns of the result's tables
         self.measure = "log loss" if self.binary else "MSE"
 
     @property
     def loss(self) -> float:
-        return self.result._loss
+        return validation_of(self.result).loss
 
     @property
     def train_loss(self) -> float:
-        return self.result._train_loss
+        return validation_of(self.result).train_loss
 
     @property
     def baseline_loss(self) -> float:
-        return self.result._baseline_loss
+        return validation_of(self.result).baseline_loss
 
     @property
     def has_auc(self) -> bool:
-        return isinstance(self.result, BinaryResult) and self.result._has_auc
+        return isinstance(self.result, BinaryResult) and self.run.scores.test_rows.max() > 1
 
     @property
     def rows_dropped(self) -> int:
-        return self.run.data.observations.passed - self.run.data.n
+        return self.run.data.rows_dropped
 
     @property
     def slopes(self) -> pd.Index[str]:
@@ -67,7 +71,9 @@ class Subject:
     @property
     def honest_at_hand(self) -> bool:
         """Whether `honest` costs nothing more."""
-        return not isinstance(self.result, Penalized) or self.result._is_nested
+        return (
+            not isinstance(self.result, Penalized) or validation_of(self.result).honest_is_computed
+        )
 
     @cached_property
     def _nested(self) -> Subject | Unavailable:
@@ -92,6 +98,8 @@ class Subject:
         if self.tuning is not None:
             how = "selected" if self.selects else "shrunk"
             return Unavailable(f"They are not valid for coefficients that the data {how}.")
-        if self.result._final.fit.separated:
+        if validation_of(self.result).final.fit.separated:
             return Unavailable("The classes are separated, so the estimates are not finite.")
-        return attempt(sandwich.standard_errors, self.result._final, self.run.splits.horizon)
+        return attempt(
+            sandwich.standard_errors, validation_of(self.result).final, self.run.splits.horizon
+        )

@@ -10,13 +10,13 @@ import pandas as pd
 from regcv.formula.naming import counted, listed
 from regcv.inference.overfit import OverfitTest
 from regcv.report import Tabular, clipped, number, pvalue
-from regcv.results.base import Result
 from regcv.results.binary import BinaryResult
 from regcv.results.display.phrases import capital, lacking, named, span
 from regcv.results.display.subject import Subject
 from regcv.results.display.view import Unavailable, attempt
 from regcv.results.penalized import Penalized
 from regcv.results.regression import RegressionResult
+from regcv.results.result import Result
 
 Lines = list[tuple[str, str]]  # of Facts
 
@@ -43,9 +43,9 @@ def setting(subject: Subject, dropped: pd.Series[int], scheme: str) -> Lines:
 def model(subject: Subject) -> Lines:
     result, job, tuning = subject.result, subject.job, subject.tuning
     pairs = [("Formula", clipped(result.formula, 400))]
-    if job.absorb is not None:
+    if bool(job.absorb):
         levels = counted(len(subject.run.data.observations.keys["absorb"].labels), "level")
-        pairs.append(("Absorbed", f"{named(job.absorb)}, {levels}"))
+        pairs.append(("Absorbed", f"{named(job.absorb[0])}, {levels}"))
     if tuning is not None:
         if free := tuning.unpenalized:
             pairs.append(("Unpenalised", listed(free, 8)))
@@ -62,7 +62,10 @@ def errors(subject: Subject, nested: Subject | None, thorough: bool) -> Tabular:
     def loss(value: float) -> dict[str, float]:
         return {"Log loss": value} if subject.binary else {"MSE": value, "RMSE": np.sqrt(value)}
 
-    result, label = subject.result, "Nested validation" if subject.run.nested else "Validation"
+    result, label = (
+        subject.result,
+        "Nested validation" if subject.run.nested is not None else "Validation",
+    )
     if isinstance(result, Penalized):
         label = "At the chosen penalty (optimistic)"
     if subject.binary:
@@ -98,7 +101,7 @@ def _measures(result: Result, names: dict[str, str]) -> dict[str, float]:
 def further_measures(subject: Subject, nested: bool) -> Lines:
     if not subject.binary:
         names = {"median absolute error": "median_ae", "usual SE of the MSE": "se"}
-        names |= {} if subject.run.nested else {"bias-adjusted MSE": "mse_adjusted"}
+        names |= {} if subject.run.nested is not None else {"bias-adjusted MSE": "mse_adjusted"}
     else:
         names = {name: name for name in ("sensitivity", "specificity", "precision")} | {"F1": "f1"}
     found = {name: x for name, x in _measures(subject.result, names).items() if np.isfinite(x)}
@@ -144,7 +147,7 @@ def outer_choices(nested: Subject, beside: bool) -> Lines:
         text = f"{low:.3g} to {high:.3g}, median {middle:.3g}"
     first = ("Outer splits", nested.run.splits.description)
     if not beside:
-        first = ("Rule", _RULES[tuning.rule])
+        first = ("Rule", _RULES[tuning.selector.name])
     return [first, ("Outer penalties", text)]
 
 

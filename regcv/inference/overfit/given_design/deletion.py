@@ -8,11 +8,13 @@ known. That omits only the small variance of the average effect that an unseen l
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from regcv.arrays import Floats, Ints, Mask
-from regcv.data.chunk import concatenated_ranges
+from regcv.data.absorber import FixedEffects
+from regcv.data.membership import concatenated_ranges
 from regcv.inference.overfit.fitted import WholeFit
 from regcv.inference.overfit.given_design.noise import Losses, Noise, dummies
 from regcv.inference.overfit.given_design.refit import by_rows
@@ -37,15 +39,22 @@ def _extreme(run: Run) -> Mask:
     return found
 
 
+class _Levels(NamedTuple):
+    codes: Ints
+    weights: Floats
+
+
 class Deletion:
     def __init__(self, run: Run) -> None:
         fit, chunk = WholeFit(run), run.data.chunk
-        self.run, self.effects = run, fit.effects
+        self.run, self.effects = run, None
+        if isinstance(fit.effects, FixedEffects):
+            self.effects = _Levels(run.data.absorber.keys[0].values, fit.effects.equations.weights)
         self.root_w = np.sqrt(chunk.rows().weights)
-        self.basis = np.empty((len(chunk), fit.root.shape[1] - (fit.effects is not None)))
+        self.basis = np.empty((len(chunk), fit.root.shape[1] - bool(chunk.absorber)))
         for rows in chunk.rows().batches():
             self.basis[rows.index[0] : rows.index[-1] + 1] = fit.coordinates(chunk, rows.index)[0]
-        rank = self.basis.shape[1] + (0 if fit.effects is None else len(fit.effects.weights))
+        rank = self.basis.shape[1] + (0 if self.effects is None else len(self.effects.weights))
         self.loses_rank, self.extreme = run.scores.rank < rank, _extreme(run)
 
     def __call__(self, noise: Noise) -> Losses:

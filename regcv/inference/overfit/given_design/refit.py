@@ -12,8 +12,10 @@ from functools import partial
 import numpy as np
 
 from regcv.arrays import Floats, Ints, Mask
+from regcv.data.absorber import Effects, FixedEffects
 from regcv.data.chunk import Chunk
 from regcv.data.data import Data
+from regcv.data.moments import cell_moments, split_moments
 from regcv.inference.overfit.given_design.noise import DECK, Losses, Noise, dummies
 from regcv.inference.overfit.simulation import squares
 from regcv.inference.overfit.weighting import Weighting
@@ -25,8 +27,8 @@ from regcv.solvers.least_squares import on_all_columns
 from regcv.solvers.path import Fit, apply_in_form
 from regcv.splits import Round
 from regcv.splits.cells import Cells
-from regcv.validate.refit import fill_unseen_levels
 from regcv.validate.run import Run
+from regcv.validate.unseen import fill_unseen_levels
 
 
 def _numbered(run: Run) -> Iterator[tuple[Round, Ints]]:
@@ -40,7 +42,7 @@ def _root(data: Data, test_tally: Floats, train: Moments) -> Floats:
     span = span_of(train, columns.used)
     root, left_out = on_all_columns(columns, span, span.whitener)
     fit = Fit(root.mT, span.kept.sum(axis=1), left_out)
-    fill_unseen_levels(data, fit, train.tally, test_tally)
+    fill_unseen_levels(data, fit, train.tally, test_tally, Effects())
     return fit.coefs
 
 
@@ -56,9 +58,9 @@ def by_rows(run: Run, noise: Noise, only: Mask | None = None) -> Losses:
             test = train.at(members.validation(split)[0])
             root = apply_in_form(train, "moments", partial(_root, data, test.tally()))[0]
             seen, held = errors[train.index], errors[test.index]
-            if effects is not None:
-                weights = effects.weights
-                levels = dummies(effects.codes, len(weights), root_w)
+            if isinstance(effects, FixedEffects):
+                weights = effects.equations.weights
+                levels = dummies(data.absorber.keys[0].values, len(weights), root_w)
                 sums = levels[train.index].T @ seen
                 means = sums / np.where(weights, weights, 1)[:, None]
                 means[weights == 0] = sums.sum(axis=0) / weights.sum()
@@ -87,7 +89,7 @@ def by_summaries(run: Run, noise: Noise) -> Losses:
     data, rooted = run.data, "QR" in run.scores.routes
     for round_, numbers in _numbered(run):
         rule, rng = round_.cells, noise.generator(numbers[0])
-        cells = spread = data.cell_moments(rule, rooted)
+        cells = spread = cell_moments(data, rule, rooted)
         rows, scale = cells.count.astype(float), np.ones(len(cells))
         if noise.weights.theta < 1:  # eᵀe is then close to a multiple of a χ²
             spread = data.reduce(partial(_score_covariances, rule, rooted, noise.weights))
@@ -142,7 +144,7 @@ def _scores(rules: Sequence[Cells], noise: Noise, chunk: Chunk) -> Floats:
 
 def _from_scores(data: Data, round_: Round, numbers: Ints, cells: Floats) -> Losses:
     def losses(splits: Round, rooted: bool) -> tuple[Floats, Floats]:
-        train, test = data.split_moments(splits, rooted)
+        train, test = split_moments(data, splits, rooted)
         root, held = _root(data, test.tally, train), cells[splits.held].sum(axis=1)
         if splits.window is None:
             stack = replace(train, products=cells, rooted=False, tally=np.zeros((len(cells), 0, 0)))

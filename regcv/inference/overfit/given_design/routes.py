@@ -15,8 +15,8 @@ from regcv.inference.overfit.simulation import Draws
 from regcv.inference.overfit.weighting import Weighting
 from regcv.runtime import checkpoint, single_threaded_blas
 from regcv.solvers.least_squares import LeastSquares
-from regcv.validate.driver import merges
 from regcv.validate.run import Run
+from regcv.validate.shortcuts.merged_moments import moments_suffice
 
 BUDGET = 60_000  # microseconds, roughly
 DRAWS = (99, 9999)  # fewest and most
@@ -54,7 +54,7 @@ def _route(run: Run, weights: Weighting) -> Route:
     n, d, splits = data.n, data.q + 2, len(scores)
     per_row, cells = (100 + d) / 15_000, sum(round_.cells.count for round_ in rounds)
     solving = (splits + cells) * d * (100 + d) / 5000
-    merged = merges(data, LeastSquares(data.columns()))
+    merged = moments_suffice(data, LeastSquares(data.columns()))
     if merged:
         reading = n * (1 + len(rounds)) / 2 * per_row
         exact = Route(partial(by_moments, run), reading + solving, 4 * cells * d)
@@ -74,7 +74,7 @@ def _route(run: Run, weights: Weighting) -> Route:
             return Route(partial(by_summaries, run), cells * d * per_row + solving, size)
 
     held = float(scores.test_rows.sum())
-    if not data.in_memory or not run.splits.complementary or data.design.relearned("span"):
+    if not data.in_memory or not run.splits.complementary or data.relearned("span"):
         return exact
     cost = (n + held) * per_row
     if splits <= 4 or cost > exact.cost:

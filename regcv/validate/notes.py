@@ -1,30 +1,21 @@
 """What a careful reader must know about a result, in sentences that are raised as warnings."""
 
-import inspect
-import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
-from regcv.errors import RegcvWarning
 from regcv.formula.naming import counted, listed
+from regcv.validate.job import Job
 from regcv.validate.run import Run
 from regcv.validate.scores import Scores, Status
-from regcv.validate.tuning import TIE, Search
 
 
-def warn(messages: Sequence[str]) -> None:
-    """Raise each as a RegcvWarning that points at the user's line."""
-    if not messages:
-        return
-    package, frame, level = Path(__file__).parents[1], inspect.currentframe(), 1
-    while frame is not None and Path(frame.f_code.co_filename).is_relative_to(package):
-        frame, level = frame.f_back, level + 1
-    for message in messages:
-        warnings.warn(message, RegcvWarning, stacklevel=level)
+def notes_on(job: Job, run: Run, scores: Scores) -> Iterator[str]:
+    """The notes on a run. `scores` are those at hand, of the run or of the path that it is on."""
+    yield from about_splits(scores)
+    yield from about_time(run)
 
 
 def about_splits(scores: Scores) -> Iterator[str]:
@@ -65,31 +56,6 @@ def about_splits(scores: Scores) -> Iterator[str]:
         )
 
 
-def about_search(search: Search, given: bool) -> Iterator[str]:
-    """`given` says that the user supplied the penalties."""
-    curve = search.curve
-    alphas, loss = curve.alphas, curve.scores.loss
-    at_end = loss[-1] <= loss[curve.best] * (1 + TIE)
-    if len(alphas) == 1:
-        return
-    if alphas[search.chosen] >= curve.empty_from * (1 - TIE):
-        yield (
-            "The chosen model is the empty one: the penalised columns do not clearly improve on "
-            "predicting without them."
-        )
-    elif given and alphas[-1] and (at_end or curve.best == 0):
-        end, more = ("smallest", "smaller") if at_end else ("largest", "larger")
-        yield (
-            f"The least error is at the {end} penalty given, so the minimum may lie beyond it. "
-            f"Add {more} penalties, or leave alphas= to the default grid."
-        )
-    elif at_end:
-        yield (
-            "The least error is at the smallest penalty: the best model is in effect the "
-            "unpenalised one."
-        )
-
-
 def about_time(run: Run) -> Iterator[str]:
     """Folds that ignore time flatter a model whose errors carry over from period to period."""
     if not run.data.in_memory:
@@ -98,7 +64,7 @@ def about_time(run: Run) -> Iterator[str]:
     levels = index.levels if isinstance(index, pd.MultiIndex) else [index]
     timed = [isinstance(level, pd.DatetimeIndex | pd.PeriodIndex) for level in levels]
     shuffled = splits.random or len(splits) >= run.data.n
-    if not any(timed) or not shuffled or splits.grouped or run.path.family.has_classes:
+    if not any(timed) or not shuffled or splits.grouped or run.family.has_classes:
         return
     # Sorted by unit and then by time, with rows that share both averaged.
     order = sorted(range(len(levels)), key=timed.__getitem__)

@@ -3,30 +3,20 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
 
-from regcv.arrays import Floats
-from regcv.errors import RegcvError
-from regcv.formula import as_frame, key_codes
-from regcv.formula.frames import needs_all_rows
-from regcv.formula.naming import counted
+from regcv.errors import RegcvError, warn
 from regcv.inference.intervals import Interval, conf_int
 from regcv.inference.terms import drop_terms
-from regcv.results import fitted, notes
+from regcv.results import fitted
 from regcv.results.display import Displayed
-from regcv.validate.final import FinalFit
-from regcv.validate.job import Job
-from regcv.validate.run import Run
-from regcv.validate.scores import Scores, Status
-from regcv.validate.scoring import baseline_losses
-
-if TYPE_CHECKING:
-    from regcv.results.display.view import View
+from regcv.validate.scores import Status
+from regcv.validate.validation import Validation
 
 _STATUS = {
     Status.UNSEEN_LEVEL: "unseen level",
@@ -46,111 +36,72 @@ class Immutable:
 class Result(Immutable, Displayed):
     """A cross-validated model. What is costly is computed on first use."""
 
-    _job: Job
-    _run: Run
-    _loss_name: str  # "mse" or "log_loss"
+    _validation: Validation
 
-    def __init__(self, job: Job, run: Run) -> None:
-        vars(self).update(_job=job, _run=run)
+    def __init__(self, validation: Validation) -> None:
+        vars(self).update(_validation=validation)
 
     def __getstate__(self) -> dict[str, Any]:
-        # statsmodels would evaluate the formula again on loading; `fit` is rebuilt on demand.
+        # `fit` holds a dense copy of the design, and is built again on demand.
         return {name: value for name, value in vars(self).items() if name != "fit"}
 
     def __repr__(self) -> str:
         formula = self.formula if len(self.formula) <= 60 else self.formula[:57] + "..."
-        facts = ", ".join(f"{name}={value:.4g}" for name, value in self._headline().items())
-        return f"<{self._job.method.name} {formula!r}, n={self.nobs:,}, {self.scheme}: {facts}>"
+        facts = self._validation.selection.choice() | self._headline()
+        shown = ", ".join(f"{name}={value:.4g}" for name, value in facts.items())
+        method = self._validation.job.method.name
+        return f"<{method} {formula!r}, n={self.nobs:,}, {self.scheme}: {shown}>"
 
-    def _view(self) -> View:
+    def _view(self) -> Any:
         from regcv.results.display.single import ResultView
 
         return ResultView(self)
 
     def _headline(self) -> dict[str, float]:
-        return {self._loss_name: self._loss}
+        """The measures that ``repr`` shows."""
+        return {self._validation.data.family.loss_name: self._validation.loss}
 
     @property
     def formula(self) -> str:
         """The formula as given."""
-        return self._job.formula.text
+        return self._validation.job.formula.text
 
     @property
     def scheme(self) -> str:
         """The validation scheme, in words."""
-        return ("nested " if self._run.nested else "") + self._run.splits.description
+        run = self._validation.run
+        return ("" if run.nested is None else "nested ") + run.splits.description
 
     @property
     def seed(self) -> int:
         """The seed that reproduces the splits."""
-        return self._job.seed
+        return self._validation.job.seed
 
     @property
     def route(self) -> str:
         """How the splits were fitted: moments, QR, leverages, rows or a rebuild per split."""
-        if self._job.method.engine == "statsmodels":
+        if self._validation.job.method.engine == "statsmodels":
             return "statsmodels"
-        return " and ".join(sorted(self._scores.routes))
+        return " and ".join(sorted(self._validation.scores.routes))
 
     @property
     def nobs(self) -> int:
-        """The number of rows used."""
-        return self._run.data.n
+        """The number of observations used: rows, or the total of ``counts``."""
+        return self._validation.data.n
 
     @property
     def dropped(self) -> pd.Series[int]:
         """How many rows each variable's missing values removed."""
-        return pd.Series(self._run.data.design.dropped, name="dropped", dtype="int64")
+        return pd.Series(self._validation.data.dropped, name="dropped", dtype="int64")
 
     @cached_property
     def notes(self) -> tuple[str, ...]:
         """What a careful reader must know: unseen levels, aliased columns, separation."""
-        return tuple(self._notes())
+        return (*self._validation.notes, *self._own_notes())
 
-    def _notes(self) -> Iterator[str]:
-        yield from self._run.data.design.notes
-        yield from notes.about_splits(self._scores)
-        yield from notes.about_time(self._run)
-
-    @property
-    def _scores(self) -> Scores:
-        """An outcome that is already at hand; its loss of interest is in column `_column`."""
-        return self._run.scores
-
-    @property
-    def _column(self) -> int:
-        return 0
-
-    @property
-    def _loss(self) -> float:
-        if self._run.splits.kind == "pairs":  # its rows are reweighted: see Run.weights
-            return self._run.loss
-        return float(self._scores.loss[self._column])
-
-    @property
-    def _train_loss(self) -> float:
-        return float(self._run.scores.training.mean())
-
-    @property
-    def _baseline_loss(self) -> float:
-        if self._run.splits.kind == "pairs":
-            return self._run.mean(lambda _: self._baseline_losses)
-        return self._scores.baseline
-
-    @property
-    def _baseline_predictions(self) -> Floats:
-        """For each held-out row, the mean response of its training set."""
-        return self._run.scores.train_mean[self._run.split]
-
-    @property
-    def _baseline_losses(self) -> Floats:
-        run = self._run
-        return baseline_losses(run.observed, self._baseline_predictions, run.path.family)
-
-    @property
-    def _parameters(self) -> float:
-        """The number of coefficients estimated. Under a penalty it is counted as in ``path``."""
-        return int(self._run.scores.rank.max())
+    def _own_notes(self) -> list[str]:
+        """Notes on the measures that only this kind of result has."""
+        return []
 
     @property
     def se(self) -> float:
@@ -158,27 +109,36 @@ class Result(Immutable, Displayed):
 
         It is too small to make a confidence interval: use ``conf_int()``.
         """
-        return float(self._scores.se(self.nobs)[self._column])
+        return self._validation.se
+
+    @property
+    def baselines(self) -> pd.Series[float]:
+        """The CV error of each naive rival that applies, on the same splits.
+
+        "mean" predicts the training mean, and "effects" is the absorbed effects alone. Under
+        ``Rolling``, "no change" is the unit's last value that is known at the origin.
+        """
+        run = self._validation.run
+        errors = {baseline.name: baseline.loss(run) for baseline in self._validation.baselines}
+        return pd.Series(errors, name=run.family.loss_name)
 
     @property
     def splits(self) -> pd.DataFrame:
         """A row for each split: sizes, training and validation error, and status."""
-        run, scores = self._run, self._run.scores
+        run = self._validation.run
+        scores, loss = run.scores, run.family.loss_name
         words = [
             ", ".join(word for flag, word in _STATUS.items() if code & flag) or "ok"
             for code in range(2 ** len(_STATUS))
         ]
-        table: dict[str, Any] = {
+        table = {
             "n_train": scores.train_rows,
             "n_validation": scores.test_rows,
-            f"train_{self._loss_name}": scores.training,
-            f"validation_{self._loss_name}": scores.test_loss[:, 0] / scores.test_weight,
+            f"train_{loss}": scores.training,
+            f"validation_{loss}": scores.test_loss[:, 0] / scores.test_weight,
+            **self._validation.selection.choices_by_split(),
+            "status": pd.Series(words).array.take(scores.status),
         }
-        if run.nested is not None:
-            table["alpha"], ratios = run.nested[1].T
-            if self._job.method.tuning and len(self._job.method.tuning.l1_ratios) > 1:
-                table["l1_ratio"] = ratios
-        table["status"] = pd.Series(words).array.take(scores.status)
         names = range(len(scores)) if run.splits.names is None else run.splits.names
         return pd.DataFrame(table, pd.Index(names, name=run.splits.label))
 
@@ -188,61 +148,49 @@ class Result(Immutable, Displayed):
 
         A row validated more than once has the mean; one dropped or never validated has NaN.
         """
-        values = self._run.on_chunks(lambda run: run.by_row(run.predicted))
-        return self._run.data.labelled(values, self._job.frame)
-
-    @cached_property
-    def _final(self) -> FinalFit:
-        return FinalFit(self._run.data, self._run.splits.rounds[0].cells, self._run.path)
+        run = self._validation.run
+        values = run.on_chunks(lambda local: local.by_row(local.predicted))
+        return run.data.labelled(values, self._validation.job.frame)
 
     @cached_property
     def _names(self) -> pd.Index[str]:
-        return pd.Index(self._run.data.recipe.names)
+        return pd.Index(self._validation.data.recipe.names)
 
     @property
     def params(self) -> pd.Series[float]:
         """Coefficients of the fit to all rows, in the data's units."""
-        return pd.Series(self._final.params[0], self._names)
+        return pd.Series(self._validation.final.params[0], self._names)
+
+    @property
+    def effects(self) -> dict[str, pd.Series[float]]:
+        """For each absorbed factor, by its name, the effect of every level in the fit to all rows.
+
+        A factor's effects average to zero over the rows, and the intercept holds their common part.
+        """
+        return {
+            (name := factor.factor.name): pd.Series(
+                factor.values,
+                pd.Index(factor.factor.labels, name=name, tupleize_cols=False),
+                name="effect",
+            )
+            for factor in self._validation.model.effects
+        }
 
     @cached_property
     def fit(self) -> Any:
         """The statsmodels results object for the fit to all rows.
 
-        Under a penalty it is statsmodels' regularized result, which has no ``summary``. To store
-        it, pickle the regcv result: statsmodels cannot reload ``.`` or regcv's transforms.
+        Under a penalty it is statsmodels' regularized result, which has no ``summary``.
         """
-        final, tuning, data = self._final, self._job.method.tuning, self._run.data
-        if not data.in_memory:
-            needs_all_rows("A statsmodels fit (unlike params and predict())")
-        if tuning is None:
-            return fitted.unpenalized_fit(final, self.formula, data.columns())
-        if not tuning.post:
-            return fitted.regularized_fit(final, self.formula)
-        columns = data.columns(penalized=True)
-        chosen = columns.used[(final.coefs[0, columns.used] != 0) | (columns.used == 0)]
-        return fitted.unpenalized_fit(final, self.formula, columns.only(chosen), subset=True)
+        self._validation.data.require_memory("A statsmodels fit (unlike params and predict())")
+        return fitted.statsmodels_fit(self._validation)
 
     def predict(self, new: Any) -> pd.Series[float]:
         """Predictions of the fit to all rows for new data; probabilities for a binary response.
 
         A row with a missing value gets NaN. A new level gets the average over the known ones.
         """
-        data, final, frame = self._run.data, self._final, as_frame(new)
-        matrix, index, found = data.recipe.build(frame, final.level_weights)
-        coefs, shift, remarks = final.coefs[0], data.shift, list(found)
-        matrix -= shift[1:-1]
-        predicted = matrix @ coefs[1:] + coefs[0] + shift[-1]
-        if final.effects is not None:
-            absorbed = data.design.keys["absorb"]
-            codes = key_codes(frame, absorbed)
-            predicted += np.append(final.effects.by_level(coefs), [np.nan, 0])[codes]
-            if unseen := int((codes == -1).sum()):
-                rows = counted(unseen, "row")
-                remarks.append(
-                    f"{rows} with an unseen level of {absorbed.name} got the average effect."
-                )
-        notes.warn(remarks)
-        return pd.Series(self._run.response(predicted), index, name=data.recipe.response)
+        return self._validation.model.predict(new)
 
     def stability(self) -> pd.DataFrame:
         """How each coefficient varies over the splits.
@@ -251,7 +199,8 @@ class Result(Immutable, Displayed):
         over splits; ``sign_agreement``, the share of splits with the estimate's sign; and
         ``selection_rate``, the share in which the coefficient is not zero.
         """
-        estimate, params = self._final.params[0], self._run.data.params(self._run.coefs)
+        run = self._validation.run
+        estimate, params = self._validation.final.params[0], run.data.params(run.coefs)
         table = {
             "estimate": estimate,
             "mean": params.mean(axis=0),
@@ -262,11 +211,6 @@ class Result(Immutable, Displayed):
             "selection_rate": (params != 0).mean(axis=0),
         }
         return pd.DataFrame(table, self._names)
-
-    @property
-    def _honest(self) -> Result:
-        """The result whose error is not flattered by tuning."""
-        return self
 
     def conf_int(self, level: float = 0.95, measure: str | None = None) -> Interval:
         """A confidence interval ``(low, high)`` for the prediction error.
@@ -289,7 +233,9 @@ class Result(Immutable, Displayed):
         >>> low < result.rmse < high
         True
         """
-        return conf_int(self._honest._run, level, measure, self._job.method.threshold)
+        return conf_int(
+            self._validation.honest.run, level, measure, self._validation.job.method.threshold
+        )
 
     def drop_terms(self, level: float = 0.95) -> pd.DataFrame:
         """The change in CV error when each term is left out, with a paired interval.
@@ -304,10 +250,10 @@ class Result(Immutable, Displayed):
         ['poverty:urban', 'single']
         """
         self._require_plain("drop_terms()", "stability() shows how often each column is selected")
-        return drop_terms(self._run, level, self._job)
+        return drop_terms(self._validation.run, level, self._validation.job)
 
     def _require_plain(self, what: str, instead: str) -> None:
-        if self._job.method.tuning is not None:
+        if self._validation.selection.no_inference:
             raise RegcvError(f"{what} is for fits without a penalty. For this one, {instead}.")
 
     def score(self, fn: Callable[..., Any]) -> Any:
@@ -325,14 +271,16 @@ class Result(Immutable, Displayed):
         """
         if not callable(fn):
             raise RegcvError(f"score takes a function fn(y, predicted), not {fn!r}.")
-        if not self._run.data.in_memory:
-            needs_all_rows("score()")
-        options = {}
-        if self._run.data.weighted:
+        run, options = self._validation.run, {}
+        run.data.require_memory("score()")
+        if run.data.weighted:
             if "sample_weight" in inspect.signature(fn).parameters:
-                options["sample_weight"] = self._run.weights
+                options["sample_weight"] = run.weights
             else:
-                notes.warn(
-                    ["This score is unweighted: give fn a sample_weight parameter to weight it."]
-                )
-        return fn(self._run.observed, self._run.predicted, **options)
+                warn(["This score is unweighted: give fn a sample_weight parameter to weight it."])
+        return fn(run.observed, run.predicted, **options)
+
+
+def validation_of(result: Result) -> Validation:
+    """The unlabelled numbers behind a result, for comparisons and reports."""
+    return result._validation

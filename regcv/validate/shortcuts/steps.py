@@ -15,27 +15,41 @@ from dataclasses import replace
 import numpy as np
 
 from regcv.arrays import Floats, Ints, Mask
-from regcv.data.data import Data
+from regcv.data.data import Data, InMemory
+from regcv.data.moments import split_moments
 from regcv.linalg.moments import with_qr_fallback
 from regcv.linalg.passes import Passes
 from regcv.linalg.span import Span, span_of
 from regcv.solvers.logit import PRECISION, MaximumLikelihood
 from regcv.splits import Round
 from regcv.validate.scores import Scores
-from regcv.validate.scoring import errors_in_one_pass, validation_totals
+from regcv.validate.scoring import predictor_in_one_pass, validation_totals
+from regcv.validate.shortcuts.shortcut import Attempt, Task, in_batches
 
 SLOWEST = 0.7  # ratio of successive steps
+
+
+class StepsTogether:
+    def applies(self, task: Task, round_: Round) -> bool:
+        return isinstance(task.path, MaximumLikelihood) and task.same_columns and len(round_) > 1
+
+    def validate(self, task: Task, round_: Round) -> Attempt:
+        assert isinstance(task.path, MaximumLikelihood)
+        # A split holds its Hessian in several forms, a flag for each cell, and a row of each batch.
+        copies = 8 + 2 * round_.held.shape[1]
+        size = min(task.data.affordable // copies, 2**22 // round_.cells.count, 256)
+        return in_batches(task, Steps(task.data, round_, task.path), round_.batches(size))
 
 
 class Steps:
     """The fit to all rows, from which any splits of a round's cells can be reached."""
 
     def __init__(self, data: Data, round_: Round, path: MaximumLikelihood) -> None:
-        assert path.start is not None
+        whole = data.cache.get(path, lambda: path.fit(data.chunk.rows()).coefs[0, 0])
         self.data, self.path, self.family = data, path, path.family
         self.used, self.members = path.columns.used, data.membership(round_.cells)
         self.rows = data.chunk.rows().only(np.append(self.used, data.q + 1))
-        self.start, self.weights = path.start[self.used], self.rows.weights
+        self.start, self.weights = whole[self.used], self.rows.weights
         self.eta = np.empty(data.n)
         curvature = self.weights.copy()
 
@@ -45,13 +59,13 @@ class Steps:
             return np.maximum(z.max(axis=1), -z.min(axis=1))[:-1]
 
         self.reach = Passes(self.rows).total(largest, np.maximum)
-        self.curved = Data(replace(data.chunk, weights=curvature), data.observations.passed)
+        self.curved = InMemory(replace(data.chunk, weights=curvature), data.observations.passed)
 
     def __call__(self, round_: Round) -> tuple[Scores, Mask]:
         """The outcome of these splits, and which of them must be refitted instead."""
 
         def hessians(rooted: bool) -> tuple[Span, Floats]:
-            train = self.curved.split_moments(round_, rooted)[0]
+            train = split_moments(self.curved, round_, rooted)[0]
             return span_of(train, self.used), train.tally
 
         span, tally = with_qr_fallback(hessians)
@@ -61,7 +75,7 @@ class Steps:
         coefs, settled = self._descend(passes, trains, span.whitener, np.flatnonzero(regular))
         coefs[~settled] = self.start
         scores, leapt = self._scored(passes, round_, trains, coefs)
-        return scores, leapt | ~settled
+        return scores, settled & ~leapt
 
     def _shares(self, trains: Mask, part: slice) -> Floats:
         """(S, rows) each row's weight in each training set."""
@@ -97,7 +111,7 @@ class Steps:
     def _scored(
         self, passes: Passes, round_: Round, trains: Mask, coefs: Floats
     ) -> tuple[Scores, Mask]:
-        data, family = self.data, self.path.family
+        data = self.data
 
         def sums(part: slice, z: Floats) -> Floats:
             shares, eta, start = self._shares(trains, part), coefs @ z[:-1], self.eta[part]
@@ -110,10 +124,10 @@ class Steps:
         full, mean = np.zeros((len(coefs), data.q + 1)), positive / weight
         full[:, self.used] = coefs
         index, sizes = self.members.validation(round_)
-        errors = errors_in_one_pass(data, index, sizes, full)[:, None]
+        predictor = predictor_in_one_pass(data, index, sizes, full)[:, None]
+        train_rows = round_.sizes(self.members.sizes)[0]
         return Scores(
-            **validation_totals(data, index, sizes, errors, mean, family),
-            train_rows=round_.sizes(self.members.sizes)[0],
+            **validation_totals(data, data.chunk.rows(index), sizes, predictor, mean, train_rows),
             train_weight=weight,
             rank=np.full(len(coefs), len(self.used)),
             status=np.zeros(len(coefs), np.uint8),
