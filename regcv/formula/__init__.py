@@ -10,6 +10,7 @@ levels. It is known by its *code*, such as `np.log(x)`. A *term* is a product of
 
 from regcv.formula.build import build_design
 from regcv.formula.design import Design
+from regcv.formula.forecasts import check_forecast, no_change
 from regcv.formula.formula import Formula
 from regcv.formula.frames import as_frame, column_labels, index_labels
 from regcv.formula.keys import key_codes, read_keys, reserved_columns
@@ -24,9 +25,11 @@ __all__ = [
     "Recipe",
     "as_frame",
     "build_design",
+    "check_forecast",
     "column_labels",
     "index_labels",
     "key_codes",
+    "no_change",
     "read_keys",
     "reserved_columns",
 ]

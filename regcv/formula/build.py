@@ -96,6 +96,7 @@ def build_design(
         find_constant(matrix, layout, np.flatnonzero(fixed)) if layout.names else None,
         {name: expressions[name] for name in formula.offsets},
         _column_types(formula, evaluation, levels),
+        tuple(evaluation.table.vectors),
     )
     partners = {name for term in varying for name in term} - inputs.keys()
     positions = read.positions(rows)

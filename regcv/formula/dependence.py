@@ -1,11 +1,11 @@
-"""Which rows a factor looks at: only its own, others too, or its own row's response.
+"""Finding which rows a factor looks at: only its own, others too, or its own row's response.
 
-Syntax cannot tell for a call such as `f(x)`, so the code is run again on changed data.
+The syntax cannot tell this for a call such as `f(x)`, so the code is run again on changed data.
 """
 
 from collections.abc import Callable, Hashable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -14,14 +14,22 @@ from regcv.arrays import Ints
 from regcv.errors import RegcvError
 from regcv.formula.expression import Expression, Reading, Variables, column_expression, relabel
 from regcv.formula.formula import Formula
-from regcv.formula.table import Table
+from regcv.formula.lags import Lag, dated
+from regcv.formula.table import Table, stored
 from regcv.formula.values import C, take
 
-_PROBES = 6  # rows at which a variable is changed
+_ROWS_CHANGED = 6  # at how many rows a variable is changed, to see whether a factor follows it
+_ROWS_SCREENED = 40  # on how many rows two columns are compared before all rows are
 
 
 def reads_other_rows(expression: Expression, table: Table, reading: Reading, rows: Ints) -> bool:
     """Whether some of the `rows` get another value when they are evaluated without the rest."""
+    for lag in expression.program.variables:
+        if isinstance(lag, Lag) and not lag.of.program.elementwise:
+            lagged = Expression(lag.of.code, lag.of.program)
+            values = lagged.read(lagged.variables(table), table.index)
+            if reads_other_rows(lagged, table, values, rows):
+                return True
     if expression.program.elementwise:
         return False
     variables = expression.variables(table)
@@ -52,39 +60,83 @@ def reads_other_rows(expression: Expression, table: Table, reading: Reading, row
 def check_leaks(
     formula: Formula, expressions: Mapping[str, Expression], table: Table, rows: Ints
 ) -> list[str]:
-    """Refuse regressors that between them see all that makes up their own row's response.
+    """Refuse regressors that, between them, see all that their own row's response is made of.
 
     So `y ~ y.shift(1)` passes and `y ~ np.log(y)` does not. Seeing a part, as in
-    `I(y / pop) ~ pop`, is right or wrong by what is known in advance, so it gets a note.
+    `I(y / pop) ~ pop`, is right or wrong by what is known in advance, so a note is returned.
     """
     code = formula.response
     response = expressions.get(code) or column_expression(code, formula.columns[code])
-    names = response.program.variables
+    names = response.program.measured
+    in_use = {c for term in formula.terms for c in term} | {*formula.offsets}
+    if not any(name in table.positions for name in stored(names)):
+        _refuse_copies(formula, response, table, rows)
+    parts = dated(response.program)
     sharing = {c: column_expression(c, v) for c, v in formula.columns.items() if v in names}
-    sharing |= {c: e for c, e in expressions.items() if set(names) & set(e.program.variables)}
-    sharing = {c: e for c, e in sharing.items() if any(c in term for term in formula.terms)}
+    sharing |= {c: e for c, e in expressions.items() if set(names) & set(e.program.measured)}
+    sharing = {c: e for c, e in sharing.items() if c in in_use}
+    for c, e in expressions.items():
+        if c in in_use and c not in sharing and parts and parts <= dated(e.program):
+            _refuse_own_response(code, c)
     if not sharing:
         return []
-    # Labels, such as the groups in y.groupby(g).diff(), tell nothing of the response's value.
+    # A label, such as the g in np.where(g == 'a', y, 0), tells little of the response's value.
     numeric = [name for name in names if _array(take(table[name], rows[:1])).dtype == float]
-    readers = [
-        [c for c, e in sharing.items() if _reads_own(e, name, table, rows)]
+    readers = {
+        name: [c for c, e in sharing.items() if _reads_own(e, name, table, rows)]
         for name in numeric or names
         if not isinstance(table[name], pd.DataFrame) and _reads_own(response, name, table, rows)
-    ]
-    culprits = ", ".join(dict.fromkeys(c for found in readers for c in found))
-    if code in sharing or (readers and all(readers)):
-        raise RegcvError(
-            f"The response {code} is also among the regressors, through {culprits or code}, so "
-            "each held-out row would be predicted from its own answer. Remove it; values of other "
-            "rows, such as y.shift(1), are allowed."
-        )
+    }
+    if code in sharing or (readers and all(readers.values())):
+        seen_by = dict.fromkeys(c for found in readers.values() for c in found)
+        _refuse_own_response(code, ", ".join(seen_by) or code)
+    # A part that is dated before the rest, as in I(y - lag(y, 1)), is certainly known first.
+    latest = min((k for _, k in parts), default=0)
+    culprits = dict.fromkeys(
+        c
+        for name, found in readers.items()
+        for c in found
+        if any(k == latest for _, k in dated(column_expression(c, name).program))
+    )
     if not culprits:
         return []
     return [
-        f"The response {code} is partly made of {culprits}, among the regressors. The error is "
-        "honest only if that is known before the response is."
+        f"The response {code} is partly made of {', '.join(culprits)}, among the regressors. The "
+        "error is honest only if that is known before the response is."
     ]
+
+
+def _refuse_own_response(response: str, through: str) -> NoReturn:
+    raise RegcvError(
+        f"The response {response} is also among the regressors, through {through}, so each "
+        "held-out row would be predicted from its own answer. Remove it; values of other rows, "
+        "such as lag(y, 1), are allowed."
+    )
+
+
+def _refuse_copies(formula: Formula, response: Expression, table: Table, rows: Ints) -> None:
+    """Refuse a column that a response from the caller's scope is a copy of.
+
+    With a dot, which adds columns unasked, the same goes for a column of which the response is a
+    monotonic function, such as its log.
+    """
+    few = rows[:: len(rows) // _ROWS_SCREENED + 1]
+    any_function = formula.has_dot and len(rows) >= _ROWS_SCREENED // 2
+
+    def is_copy(source: Any, column: Any, at: Ints) -> bool:
+        a, b = _sizes(source[at]), _sizes(column[at])
+        if not any_function:
+            return np.array_equal(a, b) and bool(np.ptp(a))
+        order = np.argsort(b)
+        steps, tied = np.diff(a[order]), np.diff(b[order]) == 0
+        return not steps[tied].any() and ((steps >= 0).all() or (steps <= 0).all())
+
+    for name in response.program.measured:
+        source = _array(table[name])
+        for code, column in formula.columns.items() if np.ptp(_sizes(source[rows])) else ():
+            values = _array(table[column])
+            if is_copy(source, values, few) and is_copy(source, values, rows):
+                _refuse_own_response(formula.response, f"the column {code}")
 
 
 def _reads_own(expression: Expression, name: Hashable, table: Table, rows: Ints) -> bool:
@@ -100,20 +152,21 @@ def _reads_own(expression: Expression, name: Hashable, table: Table, rows: Ints)
         inputs = expression.read(changed, table.index).inputs.values()
         return np.hstack([_array(value)[at] for value in inputs])
 
-    probes = rows[np.linspace(0, len(rows) - 1, _PROBES).astype(int)]
-    before = results(variables, probes)
+    tried = rows[np.linspace(0, len(rows) - 1, _ROWS_CHANGED).astype(int)]
+    before = results(variables, tried)
     sizes = _sizes(_array(column.iloc[rows]))
-    for i, row in enumerate(probes):
+    for i, row in enumerate(tried):
         for extreme in rows[[sizes.argmin(), sizes.argmax()]]:
             source = np.arange(len(table))
             source[row] = extreme
             changed = {**variables, name: relabel(column.iloc[source], table.index)}
-            if _differs(before[[i]], partial(results, changed, probes[[i]])):
+            if _differs(before[[i]], partial(results, changed, tried[[i]])):
                 return True
     return False
 
 
 def _differs(expected: Any, evaluate: Callable[[], Any]) -> bool:
+    """Whether running some code gives another result than `expected`, or fails."""
     try:
         found = _array(evaluate())
     except RegcvError:
@@ -126,7 +179,7 @@ def _differs(expected: Any, evaluate: Callable[[], Any]) -> bool:
 
 
 def _sizes(values: Any) -> Any:
-    """Numbers whose least and greatest mark two rows that differ."""
+    """The first column of an `_array` as numbers, which differ wherever its values do."""
     first = values[:, 0]
     return np.nan_to_num(first) if first.dtype == float else pd.factorize(first)[0]
 

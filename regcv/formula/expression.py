@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from types import CodeType
 from typing import Any
 
@@ -12,41 +12,43 @@ import pandas as pd
 from regcv.arrays import Ints, Mask
 from regcv.errors import RegcvError
 from regcv.formula.frames import aligned
+from regcv.formula.program import Program
 from regcv.formula.scope import Captured, own_version
-from regcv.formula.syntax import Program
 from regcv.formula.table import Table
 from regcv.formula.transforms import Variation, variation_of
-from regcv.formula.values import C, as_levels, is_missing, plain, refuse_disguised, take
+from regcv.formula.values import C, as_levels, is_float32, is_missing, plain, refuse_disguised, take
 
 Variables = Mapping[Hashable, Any]
 
 
 @dataclass(frozen=True, eq=False)
 class Reading:
-    """A factor's inputs on every row of a table."""
+    """The values of a program's inputs on every row of a table, by the inputs' numbers."""
 
     inputs: dict[int, Any]  # those with one value a row
     constants: Captured  # the others, such as the knots in bs(x, knots=x.quantile([0.5]))
-    absent: dict[Hashable, Mask]  # by variable, the rows that it lacks
+    absent: dict[Hashable, Mask]  # for each variable, the rows in which it is missing
     undefined: Mask  # rows where a comparison or an input met a missing value
 
 
 @dataclass(frozen=True, eq=False)
 class Expression:
-    """A factor's code, with what has been learned about it and by it."""
+    """A factor's code, with the state of its transforms and what is known of how it behaves."""
 
     code: str
     program: Program
-    whole_column: bool = False  # a row's value depends on other rows, so it cannot be repeated
-    constants: Captured = field(default_factory=Captured)
-    transforms: Captured = field(default_factory=Captured)
-    variation: Variation = "none"
+    whole_column: bool = False  # a row's value depends on other rows, so new rows cannot have it
+    constants: Captured = field(default_factory=Captured)  # as in `Reading`, from the fitted data
+    transforms: Captured = field(default_factory=Captured)  # the learned ones, by their number
+    variation: Variation = "none"  # how its columns change when they are learned on other rows
 
     @property
     def stateful(self) -> bool:
+        """Whether the code holds a transform that learns from the data."""
         return self.program.outer is not None
 
     def variables(self, table: Table) -> dict[Hashable, Any]:
+        """The values of the variables that the code reads."""
         return {name: table[name] for name in self.program.variables}
 
     def read(self, variables: Variables, index: "pd.Index[Any]") -> Reading:
@@ -69,7 +71,10 @@ class Expression:
             return self._read(filled, index, absent)
 
     def learn(self, inputs: dict[int, Any], train: Ints | None) -> tuple["Expression", Any]:
-        """Learn the transforms on rows `train` of the inputs, and apply them to all."""
+        """Learn the transforms on the rows `train` of the inputs, or on all rows if that is None.
+
+        Returns the expression with its transforms learned, and its result on all rows.
+        """
         transforms, n = Captured(), len(next(iter(inputs.values())))
         variations: list[Variation] = []
 
@@ -107,16 +112,16 @@ class Expression:
     ) -> Reading:
         undefined = np.zeros(len(index), dtype=bool)
 
-        def column(i: int, exact: bool = False) -> Any:
-            value = variables[self.program.variables[i]]
+        def column(i: int, exact: bool = False, single: bool = False) -> Any:
+            name = self.program.variables[i]
+            value = variables[name]
             if isinstance(value, np.ndarray) and value.dtype.kind in "fiu":
                 return value.astype(float)
             if isinstance(value, pd.DataFrame):
                 return value.apply(plain)
             # Code that handles missing values itself sees them as NaN, whatever the dtype.
-            exact &= (
-                self.program.variables[i] in self.program.required or not is_missing(value).any()
-            )
+            exact = exact and (name in self.program.required or not is_missing(value).any())
+            exact = exact or (single and is_float32(value))
             # A shallow copy keeps code that assigns to its argument away from the data.
             return plain(value, exact=exact).copy(deep=False) if value.ndim == 1 else value
 
@@ -125,7 +130,12 @@ class Expression:
                 undefined[is_missing(value)] = True
             return value
 
-        hooks = {"_column": column, "_exact": lambda i: column(i, True), "_compared": compared}
+        hooks = {
+            "_column": column,
+            "_single": partial(column, single=True),
+            "_exact": partial(column, exact=True, single=True),
+            "_compared": compared,
+        }
         inputs, constants = {}, Captured()
         for j, source in enumerate(self.program.inputs):
             if j in self.constants:
@@ -142,6 +152,7 @@ class Expression:
         return Reading(inputs, constants, absent, undefined)
 
     def _outer(self, inputs: dict[int, Any], learner: Callable[[int, Any], Any]) -> Any:
+        """Run the outer code. `learner` gives the function that stands in for each transform."""
         assert self.program.outer is not None
         index = pd.RangeIndex(len(next(iter(inputs.values()))))
         given = {j: relabel(value, index) for j, value in inputs.items()} | self.constants
@@ -155,9 +166,12 @@ class Expression:
         return self._one_a_row(self._run(self.program.outer, hooks, inputs), index)
 
     def _run(self, source: str, hooks: dict[str, Any], operands: Mapping[Any, Any]) -> Any:
+        """Run a part of the program. If it fails, look among the `operands` for the cause."""
+        scope = self.program.scope
         try:
             with np.errstate(all="ignore"):
-                return eval(_compiled(source), {**self.program.scope, **hooks, "_added": _added})
+                names = {**scope, **hooks, "_added": _added, "_outside": scope.__getitem__}
+                return eval(_compiled(source), names)
         except RegcvError:
             raise
         except Exception as error:
@@ -165,12 +179,13 @@ class Expression:
                 if isinstance(value, pd.Series) and value.dtype.kind == "O":
                     label = self.code if value.name is None else str(value.name or name)
                     refuse_disguised(as_levels(label, value), or_levels=False)
-            cause = f"{type(error).__name__}: {error}"
+            cause = f"{'' if type(error) is ValueError else type(error).__name__ + ': '}{error}"
             if "truth value of" in cause:
                 cause = "For and, or, if and max on columns use &, |, np.where and np.maximum."
             raise RegcvError(f"{self.code} could not be evaluated. {cause}") from error
 
     def _one_a_row(self, result: Any, index: "pd.Index[Any]") -> Any:
+        """A result in the order of `index`. It is refused unless it has a value for each row."""
         if isinstance(result, C):
             return replace(result, data=self._one_a_row(result.data, index))
         if not pd.api.types.is_list_like(result) and not self.program.variables:
@@ -182,7 +197,7 @@ class Expression:
 
 
 def column_expression(code: str, name: Hashable) -> Expression:
-    """A plain column, where it has to be treated like code."""
+    """An expression that just gives a column, for where a column is to be treated like code."""
     return Expression(code, Program((name,), (name,), Captured()))
 
 
@@ -197,9 +212,13 @@ def _is_array(value: Any) -> bool:
 
 
 def relabel(value: Any, index: "pd.Index[Any]") -> Any:
+    """A pandas object with its rows labelled by `index`; any other value as it is."""
     return value.set_axis(index) if isinstance(value, pd.Series | pd.DataFrame) else value
 
 
 def _added(value: Any) -> Any:
+    """An operand of + or -, with booleans as 0 and 1."""
     is_boolean = getattr(getattr(value, "dtype", None), "kind", None) == "b"
-    return value.astype(float) if is_boolean else value
+    if not is_boolean:
+        return value
+    return value.astype(float if np.any(pd.isna(value)) else int)

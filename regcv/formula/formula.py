@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections import ChainMap
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -9,15 +10,19 @@ from tokenize import TokenError
 from typing import Any
 
 import pandas as pd
+from pandas.api.types import is_list_like
 from patsy.tokens import normalize_token_spacing
 
 from regcv.errors import RegcvError
+from regcv.formula.lags import Lag
 from regcv.formula.naming import INTERCEPT, is_bare, spell
-from regcv.formula.syntax import Program, translate
+from regcv.formula.program import Program
+from regcv.formula.syntax import translate
 from regcv.formula.table import stored
 from regcv.formula.terms import QUOTED, Parser, Term, Terms, tokenize
 
 _SAVED_INDEX = "Unnamed: 0"
+GIVEN_TIME = "rolling_time"  # the name of a time that Rolling was given as one value a row
 _OFFSET = re.compile(r"offset\s*\(")
 
 
@@ -37,6 +42,7 @@ class Formula:
     notes: tuple[str, ...]
     offsets: tuple[str, ...] = ()  # the factors whose coefficient is fixed at 1
     has_dot: bool = False
+    time: Hashable | None = None  # the variable that lag() and lead() use unless they name one
 
     @classmethod
     def parse(
@@ -57,7 +63,10 @@ class Formula:
         """
         if not isinstance(text, str):
             raise RegcvError(f'formula must be text such as "y ~ x", not {type(text).__name__}.')
-        factors = _Factors(columns.tolist() if isinstance(columns, pd.Index) else columns, scope)
+        if is_list_like(time) and not isinstance(time, tuple):
+            scope, time = ChainMap({GIVEN_TIME: time}, scope), GIVEN_TIME  # type: ignore[arg-type]
+        names = columns.tolist() if isinstance(columns, pd.Index) else columns
+        factors = _Factors(names, scope, time)
         factors.add_index_levels(index)
         unquoted = _unquoted_columns(text, factors.known)
         try:
@@ -97,13 +106,14 @@ class Formula:
             tuple(notes),
             offsets,
             "." in tokens,
+            time,
         )
 
     def translate(
         self, code: str, columns: Collection[Hashable], scope: Mapping[str, Any]
     ) -> Program:
         """Translate a factor's code again, with further names counting as columns."""
-        return translate(code, columns, scope)
+        return translate(code, columns, scope, self.time)
 
     @property
     def variables(self) -> tuple[Hashable, ...]:
@@ -130,12 +140,14 @@ class Formula:
 class _Factors:
     """Collects the factors that the parser meets. A column has one code, however it is spelled."""
 
-    def __init__(self, columns: Iterable[Hashable], scope: Mapping[str, Any]) -> None:
+    def __init__(
+        self, columns: Iterable[Hashable], scope: Mapping[str, Any], time: Hashable | None
+    ) -> None:
         self.known = dict.fromkeys(columns)
-        self.codes: dict[Hashable, str] = {}
+        self.codes: dict[Hashable, str] = {}  # of the columns that are factors as they stand
         self.programs: dict[str, Program] = {}
         self.outside_dot: set[Hashable] = set()
-        self._scope = scope
+        self._scope, self._time = scope, time
 
     def add_index_levels(self, names: Iterable[Hashable]) -> None:
         """Let the formula name these index levels, without making them part of the dot."""
@@ -152,10 +164,11 @@ class _Factors:
                     f"{code} holds a transform that is learned from the data, but an offset must "
                     "be the same in every split. Write its numbers out, as in offset(x - 3.2)."
                 )
-            self.outside_dot.update(self.programs[code].variables)
+            self.outside_dot.update(stored(self.programs[code].variables))
         return tuple(codes)
 
     def response(self, tokens: list[str]) -> str:
+        """The code of the response. The columns that it is made of are left out of the dot."""
         while tokens[0] == "(" and tokens[-1] == ")" and len(tokens) == 3:
             tokens = tokens[1:-1]
         if len(tokens) != 1 or tokens[0] == ".":
@@ -163,11 +176,26 @@ class _Factors:
                 f"The response must be one column or expression. For arithmetic write "
                 f"I({' '.join(tokens)})."
             )
-        (code,) = self.of(tokens[0])
-        self.outside_dot.update(self.programs[code].variables if self.programs else self.codes)
+        code, *others = self.of(tokens[0])
+        if others:
+            raise RegcvError(f"The response must be one column, but {tokens[0]} gives several.")
+        if code not in self.programs:
+            self.outside_dot.update(self.codes)
+            return code
+        self.outside_dot.update(stored(self.programs[code].variables))
+        # In frame["y"] or np.log(frame.y), the y is taken to be the data's column of that name.
+        for text, value in self.programs[code].scope.items():
+            if not text.isidentifier() and hasattr(value, "__array__"):
+                self.outside_dot.add(getattr(value, "name", None))
+                for node in ast.walk(ast.parse(text)):
+                    if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name):
+                        self.outside_dot.add(node.attr)
+                    elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+                        self.outside_dot.add(node.value)
         return code
 
     def of(self, atom: str) -> list[str]:
+        """The codes of the factors that one token stands for: several for a dot or a lag range."""
         if atom == ".":
             names = [name for name in self.known if name not in self.outside_dot]
             return [self.codes.setdefault(name, spell(name)) for name in names]
@@ -177,11 +205,24 @@ class _Factors:
             raise RegcvError(f"{INTERCEPT} is the name of the constant, which is written 1.")
         code = normalized(atom)
         if code not in self.programs:
-            program = translate(code, self.known, self._scope)
+            program = translate(code, self.known, self._scope, self._time)
             if program.inputs == ("_exact(0)",) and program.outer is None:
-                return [self.codes.setdefault(program.variables[0], code)]
+                (variable,) = program.variables
+                if not isinstance(variable, Lag):
+                    return [self.codes.setdefault(variable, code)]
+                if isinstance(variable.periods, tuple):
+                    return [c for k in variable.periods for c in self.of(_with_k(code, abs(k)))]
             self.programs[code] = program
         return [code]
+
+
+def _with_k(code: str, k: int) -> str:
+    """A call of lag() or lead() with one number of periods in place of its range."""
+    call = ast.parse(code, mode="eval").body
+    assert isinstance(call, ast.Call)
+    old = next((keyword.value for keyword in call.keywords if keyword.arg == "k"), None)
+    old, text = old or call.args[1], code.encode()  # a node's offsets count bytes
+    return f"{text[: old.col_offset].decode()}{k}{text[old.end_col_offset :].decode()}"
 
 
 def _remove_offsets(terms: Terms, offsets: tuple[str, ...]) -> None:
@@ -196,7 +237,7 @@ def _remove_offsets(terms: Terms, offsets: tuple[str, ...]) -> None:
 
 @lru_cache(maxsize=1024)
 def normalized(code: str) -> str:
-    """Code with patsy's spacing, which is how columns are named."""
+    """Code with the spacing that patsy gives it in the names of columns."""
     try:
         return str(normalize_token_spacing(code.strip()))
     except (TokenError, SyntaxError, AssertionError):
@@ -204,7 +245,7 @@ def normalized(code: str) -> str:
 
 
 def _unquoted_columns(text: str, columns: Iterable[Hashable]) -> list[str]:
-    """Columns that need Q() and appear in the text without it."""
+    """The columns whose names need Q() but appear in the text without it."""
     bare = re.sub(QUOTED, '""', text)
     odd = (
         n for n in columns if isinstance(n, str) and not is_bare(n) and n == n.strip() and n in bare

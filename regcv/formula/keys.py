@@ -92,9 +92,9 @@ def read_key(table: Table, role: str, given: Any) -> Codes:
                 raise RegcvError(
                     f"{role} takes one column, not {given!r}. Make a column that combines them."
                 )
-            keys = [_labels(role, name, table[name], declared) for name, declared in parts]
+            keys = [as_key(role, name, table[name], declared) for name, declared in parts]
             return crossed(given, keys)
-    return _labels(role, *read_column(table, role, given))
+    return as_key(role, *read_column(table, role, given))
 
 
 def read_keys(frame: pd.DataFrame, keys: Mapping[str, Any], rows: Ints) -> dict[str, Codes]:
@@ -178,8 +178,8 @@ def chronological(key: Codes) -> Codes:
     )
 
 
-def _labels(role: str, name: str, column: "pd.Series[Any]", declared: bool = False) -> Codes:
-    """One column as a key. `declared` says that labels which look alike really differ."""
+def as_key(role: str, name: str, column: "pd.Series[Any]", declared: bool = False) -> Codes:
+    """One column as the key of a role. `declared` says that labels which look alike differ."""
     categorical = isinstance(column.dtype, pd.CategoricalDtype)
     ordered = categorical and column.cat.ordered
     if categorical and (role == "holdout" or (role == "time" and not ordered)):

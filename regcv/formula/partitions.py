@@ -26,6 +26,7 @@ from regcv.formula.evaluation import finite
 from regcv.formula.formula import Formula
 from regcv.formula.frames import needs_all_rows
 from regcv.formula.keys import read_key, reserved_columns
+from regcv.formula.lags import lags_in
 from regcv.formula.levels import MAX_LEVELS
 from regcv.formula.matrix import assemble
 from regcv.formula.recipe import total_offset
@@ -46,6 +47,7 @@ _ACROSS_ROWS = re.compile(
 
 
 def checksum(response: Floats) -> int:
+    """A fingerprint of the response, which shows whether a partition's rows changed order."""
     return zlib.crc32(np.ascontiguousarray(response).data)
 
 
@@ -84,7 +86,7 @@ class Reader:
     def __post_init__(self) -> None:
         # Trying x.fillna(x.mean()) would not show that it reads other rows, until it met a gap.
         for code, program in self.formula.programs.items():
-            if _ACROSS_ROWS.search(re.sub(QUOTED, "", code)):
+            if _ACROSS_ROWS.search(re.sub(QUOTED, "", code)) or any(lags_in(program)):
                 _refuse_other_rows(code)
             for name, value in program.scope.items():
                 if not program.variables and hasattr(value, "__array__"):
@@ -162,7 +164,7 @@ class Reader:
         return Outline(model, keys, dropped, np.concatenate([survey.key_rows for survey in full]))
 
     def design(self, outline: Outline, frame: pd.DataFrame) -> Design:
-        """The usable rows of one partition, of which there must be some."""
+        """The design of one partition, which must have some usable rows."""
         recipe, response = outline.model.recipe, self.formula.response
         read = read_rows(
             self.formula, frame, self.weights, self.counts, self.keys, interpreter=recipe.interpret
@@ -204,7 +206,7 @@ class Reader:
 
 @dataclass(frozen=True, eq=False)
 class Outline:
-    """What is known of the whole design. It stands in for a Design, and refuses to give rows."""
+    """What is known of the whole design, whose rows are never all in memory."""
 
     model: Design  # of the sample, but with the whole frame's `dropped` and `rows_dropped`
     keys: dict[str, Codes]  # of each partition's combinations of keys, not of rows
@@ -219,13 +221,14 @@ class Outline:
         raise AttributeError(name)
 
     def renumbered(self, role: str, key: Codes) -> Codes:
+        """One partition's key, with its labels numbered as in the whole frame."""
         labels = self.keys[role].labels
         return Codes(
             key.name, pd.Index(labels).get_indexer(pd.Index(key.labels))[key.values], labels
         )
 
     def without_rows(self) -> Outline:
-        """All that a partition's task needs."""
+        """A copy without the sample's rows, which is small enough to send to every worker."""
         model, none = self.model, np.empty(0, np.intp)
         block = replace(model._block, table=Table(model._block.table.frame.iloc[:0].copy()))
         emptied: dict[str, Any] = dict.fromkeys(
@@ -236,7 +239,7 @@ class Outline:
 
 
 def _leniently(code: str, result: Any) -> Value:
-    """Whether text is a factor or numbers in disguise is for all partitions together to say."""
+    """Read all text as levels. Only the whole frame can tell whether it is numbers in disguise."""
     try:
         return interpret(code, result)
     except RegcvError:

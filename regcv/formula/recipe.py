@@ -51,6 +51,7 @@ class Recipe:
     constant: Floats | None  # c such that matrix @ c == 1, if the columns span the constant
     offsets: dict[str, Expression] = field(default_factory=dict)
     column_types: dict[Hashable, ColumnType] = field(default_factory=dict)  # in the fitted data
+    from_scope: tuple[Hashable, ...] = ()  # the variables that were no columns of the fitted data
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -121,6 +122,11 @@ class Recipe:
         new = as_rows(new)
         known, variables = dict.fromkeys([*column_labels(new), *index_labels(new)]), self.variables
         for name in variables:
+            if name not in known and name in self.from_scope:
+                raise RegcvError(
+                    f"The data has no column {name!r}. The model took that from a variable outside "
+                    "the data, so it cannot be reproduced on new rows that lack such a column."
+                )
             if name not in known:
                 raise RegcvError(no_such_column(name, known))
         table = Table(as_frame(new, variables))

@@ -1,4 +1,4 @@
-"""The response as numbers, or as 0 and 1."""
+"""Reading the response, either as numbers or as two classes coded 0 and 1."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,6 +13,7 @@ from regcv.formula.values import Levels, Value, as_levels, python_labels
 
 
 def numeric_response(code: str, value: Value) -> Floats:
+    """The response as an (n,) array. One that does not vary is refused."""
     assert not isinstance(value, Levels)
     response = _single(code, value).copy()
     if response.min() == response.max():
@@ -28,7 +29,8 @@ def binary_response(
 ) -> tuple[Floats, tuple[Any, Any]]:
     """The response on `rows` as 0 and 1, and the classes that those stand for.
 
-    `value` covers the dropped rows too, so that a class that went with them can be traced.
+    `value` covers the dropped rows too, and `gaps` says why each was dropped, so that the message
+    can name the cause if a whole class went with them.
     """
     levels = (
         value if isinstance(value, Levels) else as_levels(code, pd.Series(_single(code, value)))

@@ -97,7 +97,7 @@ def read_rows(
 
     if not len(frame):
         raise RegcvError("The data has no rows.")
-    expressions, vectors = _with_vectors(formula, frame.index)
+    expressions, vectors = with_vectors(formula, frame.index)
     columns = dict(formula.columns)
     if binary and formula.response in columns:  # classes are labels even if they are numbers
         name = columns.pop(formula.response)
@@ -142,7 +142,7 @@ def no_rows_left(n: int, dropped: Mapping[str, int]) -> str:
     )
 
 
-def _with_vectors(
+def with_vectors(
     formula: Formula, index: "pd.Index[Any]"
 ) -> tuple[dict[str, Expression], dict[Hashable, Any]]:
     """The formula's expressions, in which vectors from the caller's scope count as columns.

@@ -1,4 +1,4 @@
-"""The names that a formula takes from its caller, kept so that they survive pickling."""
+"""The values that a formula takes from its caller, kept in a form that can be pickled."""
 
 import builtins
 import copy
@@ -17,7 +17,8 @@ from regcv.formula.transforms import bs, center, poly, standardize
 from regcv.formula.values import C
 
 _OURS = {"C": C, "bs": bs, "center": center, "standardize": standardize, "scale": standardize}
-_KNOWN: dict[str, Any] = {
+# The names that every formula knows, unless the caller's scope has them too.
+BUILT_IN: dict[str, Any] = {
     **vars(builtins),
     **{name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__},
     **_OURS,
@@ -30,17 +31,17 @@ _REPLACED = {id(getattr(patsy.builtins, name)): ours for name, ours in _OURS.ite
 
 
 def own_version(value: Any) -> Any:
-    """regcv's counterpart of a function imported from patsy; any other value as it is."""
+    """regcv's version of a function that the user imported from patsy; else the value itself."""
     return _REPLACED.get(id(value), value)
 
 
 def look_up(name: str, scope: Mapping[str, Any], *, called: bool) -> Any:
-    """The value of a name now, safe from later changes. Raises KeyError if there is none.
+    """The value that a name has now, copied if it could change later. Raises KeyError if none.
 
-    A caller's variable such as `scale = 2` does not hide the function in `scale(x)`.
+    For a name that is `called`, a variable such as `scale = 2` does not hide the function.
     """
-    if name not in scope or (called and name in _KNOWN and not callable(scope[name])):
-        return _KNOWN[name]
+    if name not in scope or (called and name in BUILT_IN and not callable(scope[name])):
+        return BUILT_IN[name]
     value = scope[name]
     if isinstance(value, pd.Series | pd.DataFrame):
         return value.copy(deep=False)
@@ -50,7 +51,7 @@ def look_up(name: str, scope: Mapping[str, Any], *, called: bool) -> Any:
 
 
 class Captured(dict[Any, Any]):
-    """A dict that pickles modules, lambdas, local classes and patsy's objects too."""
+    """A dict that can be pickled even if it holds modules, lambdas or patsy's objects."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         buffer = io.BytesIO()

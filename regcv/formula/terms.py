@@ -7,7 +7,7 @@ is a tuple of factor codes, and a sum is a loop.
     sum      product (("+" | "-") product)*
     product  cross (("*" | "/") cross)*
     cross    power (":" power)*
-    power    atom ("**" integer)*
+    power    atom ("**" integer)*        the integer may be in brackets
     atom     "(" sum ")" | "0" | "1" | "." | Python code
 """
 
@@ -29,7 +29,7 @@ _DEPTH = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
 
 
 def tokenize(text: str) -> list[str]:
-    """Formula operators, and the stretches of Python code between them."""
+    """Split a formula into its operators and the pieces of Python code between them."""
     tokens: list[str] = []
     code, depth = "", 0
     for piece in _PIECES.findall(text.replace("\n", " ")):
@@ -51,14 +51,18 @@ class Terms:
     """An ordered set of terms. Keys are sorted, so that a:b and b:a are one term."""
 
     members: dict[Term, Term]
-    intercept: bool | None = None  # None until a 0 or a 1 says
+    intercept: bool | None = None  # None until a 0 or a 1 decides it
 
     def add(self, terms: Iterable[Term]) -> None:
         for term in terms:
             self.members.setdefault(term if len(term) == 1 else tuple(sorted(term)), term)
 
     def combine(self, sign: str, other: "Terms") -> None:
-        if other.intercept is not None:
+        """Add or subtract other terms, as `sign` says."""
+        # As in patsy, the removal of the intercept does not reach out of brackets that hold terms,
+        # so x + (z - 1) keeps it. An opening (z - 1) is no addition, and does remove it.
+        opening = sign == "+" and not self.members and self.intercept is None
+        if other.intercept or (other.intercept is False and (opening or not other.members)):
             self.intercept = other.intercept == (sign == "+")
         for key, term in other.members.items():
             if sign == "+":
@@ -86,7 +90,7 @@ class Parser:
         sign = "+"
         while True:
             if sign == "+" and ahead[-1].isidentifier() and ahead[-2] == "+":
-                # One name of what may be thousands has no need of the descent.
+                # A shortcut for a plain name, of which a formula may list thousands.
                 term = (*self._factors(ahead.pop()),)
                 total.members[term] = term
             else:
@@ -107,6 +111,7 @@ class Parser:
                 outer = tuple(dict.fromkeys(f for term in left.members.values() for f in term))
                 crossed = _interact(Terms({outer: outer}, left.intercept), right)
             left.add(crossed.members.values())
+            left.intercept = None
         return left
 
     def _cross(self) -> Terms:
@@ -123,7 +128,7 @@ class Parser:
         base = self._atom()
         while self._ahead[-1] == "**":
             self._ahead.pop()
-            power = self._ahead.pop()
+            power = self._exponent()
             if len(base.members) == 1 and power != "1" and not dotted:
                 name = ":".join(*base.members.values())
                 exponent = power if power and power not in _OPERATORS else "(...)"
@@ -139,6 +144,17 @@ class Parser:
                 total.add(highest.members.values())
             base = total
         return base
+
+    def _exponent(self) -> str:
+        depth = 0
+        while self._ahead[-1] == "(":
+            depth += bool(self._ahead.pop())
+        power = self._ahead.pop() if self._ahead[-1] else ""
+        for _ in range(depth):
+            if self._ahead[-1] != ")":
+                return "(...)"
+            self._ahead.pop()
+        return power
 
     def _atom(self) -> Terms:
         token = self._ahead.pop()
@@ -173,9 +189,11 @@ class Parser:
 
 
 def _interact(left: Terms, right: Terms) -> Terms:
-    if left.intercept is not None or right.intercept is not None:
+    """Every product of a term on the left with a term on the right."""
+    if any(s.intercept or (s.intercept is False and not s.members) for s in (left, right)):
         raise RegcvError("0 and 1 cannot be crossed with a term. Arithmetic goes inside I().")
-    if len(left.members) * len(right.members) > 2 * MAX_TERMS:
+    shared = len(left.members.keys() & right.members.keys())  # their products come in equal pairs
+    if len(left.members) * len(right.members) - shared * (shared - 1) // 2 > MAX_TERMS:
         raise RegcvError(
             f"Crossing {len(left.members):,} terms with {len(right.members):,} passes the limit "
             f"of {MAX_TERMS:,} terms. Cross fewer variables."
@@ -188,6 +206,7 @@ def _interact(left: Terms, right: Terms) -> Terms:
 
 
 def _refuse_square(left: Terms, right: Terms) -> None:
+    """Refuse x*x and x:x, which users write for a square."""
     if len(left.members) == 1 and left.members.keys() == right.members.keys():
         name = ":".join(*left.members.values())
         raise RegcvError(f"{name} crossed with itself is just {name}. Write I({name}**2).")

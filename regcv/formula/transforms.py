@@ -1,12 +1,12 @@
 """Transforms that learn from data: `center`, `standardize`, `poly` and `bs`.
 
-They follow patsy's protocol for stateful transforms, and add `variation`: how their columns f can
-change when they are learned on other rows.
+They follow patsy's protocol for stateful transforms, and add `variation`, which says how their
+columns f can change when they are learned on other rows:
 
     "none"    not at all
     "column"  each column becomes a·f + c
     "span"    the columns become f·A + c, with A invertible
-    "any"     no promise
+    "any"     in any way
 """
 
 from typing import Any, Literal
@@ -37,7 +37,7 @@ def variation_of(transform: Any, options: dict[str, Any]) -> Variation:
 
 
 class _Transform:
-    """patsy's protocol for a transform that sees all its rows in one chunk."""
+    """A transform in patsy's protocol, which is given all its rows in one `memorize_chunk`."""
 
     variation: Variation
 
@@ -46,6 +46,8 @@ class _Transform:
 
 
 class Center(_Transform):
+    """Subtract the mean."""
+
     def memorize_chunk(self, x: Any) -> None:
         self.variation = "column"
         self.mean: Floats = _floats(x).mean(axis=0)
@@ -56,6 +58,8 @@ class Center(_Transform):
 
 
 class Standardize(_Transform):
+    """Subtract the mean, and divide by the standard deviation."""
+
     def memorize_chunk(
         self, x: Any, center: bool = True, rescale: bool = True, ddof: int = 0
     ) -> None:
@@ -173,9 +177,10 @@ class BSpline(_Transform):
 
 
 def _pieces(knots: Floats, span: int, degree: int) -> Floats:
-    """The B-splines alive on one span, a row each, in powers of the position from 0 to 1.
+    """The polynomial coefficients of the B-splines that are not zero between two adjacent knots.
 
-    This is the Cox-de Boor recursion, run on coefficients instead of values.
+    Each row is one B-spline, in powers of the position between those knots, from 0 to 1. This
+    is the Cox-de Boor recursion, run on coefficients instead of values.
     """
     knots = (knots - knots[span]) / (knots[span + 1] - knots[span])
     pieces = np.ones((1, 1))

@@ -1,13 +1,15 @@
 """What a column means: numbers, levels, or something that must be refused.
 
-The dtype family never matters. Text that looks like numbers or dates is ambiguous, and a dummy for
-each value is nearly always wrong, so it is refused unless `C()` says that levels are meant.
+NumPy, nullable, Arrow and object dtypes all mean the same. Text that looks like numbers or dates is
+ambiguous, and a dummy for each value is nearly always wrong, so it is refused unless `C()` says
+that levels are meant.
 """
 
 import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,7 +21,7 @@ from regcv.arrays import Codes, Floats, Ints, Mask
 from regcv.errors import RegcvError
 from regcv.formula.naming import some
 
-MISSING, NEW = -2, -1
+MISSING, NEW = -2, -1  # the codes of a missing value, and of a label that is not among the levels
 
 NUMERIC = frozenset(["floating", "integer", "mixed-integer-float", "decimal", "empty"])
 TEMPORAL = frozenset(["datetime64", "datetime", "date", "timedelta64", "timedelta", "period"])
@@ -58,7 +60,7 @@ Value = Floats | Levels  # numbers are (n, columns)
 def plain(column: "pd.Series[Any]", *, exact: bool = False) -> "pd.Series[Any]":
     """A column with its numbers as float64, in which arithmetic cannot wrap around.
 
-    With `exact`, integers stay integers, as labels and positions must.
+    With `exact`, integers stay integers and float32 stays float32, as labels must.
     """
     if column.dtype == np.float64 or isinstance(column.dtype, pd.CategoricalDtype | pd.StringDtype):
         return column
@@ -68,7 +70,8 @@ def plain(column: "pd.Series[Any]", *, exact: bool = False) -> "pd.Series[Any]":
             return column
         return column.astype("Int64" if column.hasnans else np.int64)
     if kind in NUMERIC or (column.dtype == object and column.isna().all()):
-        numbers = column.to_numpy(dtype=float, na_value=np.nan)
+        dtype = np.float32 if exact and is_float32(column) else np.float64
+        numbers = column.to_numpy(dtype=dtype, na_value=np.nan)
         return pd.Series(numbers, index=column.index, name=column.name, copy=False)
     if kind == "boolean":
         return column.astype("boolean" if column.hasnans else bool)
@@ -76,6 +79,11 @@ def plain(column: "pd.Series[Any]", *, exact: bool = False) -> "pd.Series[Any]":
         converted: pd.Series[Any] = column.array.__arrow_array__().to_pandas()
         return converted.set_axis(column.index)
     return column
+
+
+def is_float32(column: "pd.Series[Any]") -> bool:
+    """Whether a column holds single-precision numbers, in any family of dtypes."""
+    return bool(getattr(column.dtype, "numpy_dtype", column.dtype) == np.float32)
 
 
 def interpret(name: str, result: Any) -> Value:
@@ -89,7 +97,9 @@ def interpret(name: str, result: Any) -> Value:
         return as_numbers(name, column)
     _refuse_times(name, column)
     levels = as_levels(name, column)
-    if not levels.declared:
+    if levels.declared:
+        _refuse_partly_labelled(levels)
+    else:
         refuse_disguised(levels, or_levels=True)
     return levels
 
@@ -132,9 +142,20 @@ def as_levels(name: str, result: Any) -> Levels:
     if isinstance(column.dtype, pd.CategoricalDtype):
         labels = column.cat.categories.to_numpy()
         return Levels(name, column.cat.codes.to_numpy(np.intp), labels, declared=True)
+    if column.dtype == np.int64 and len(column):
+        numbers = column.to_numpy()
+        least = int(numbers.min())
+        if int(numbers.max()) - least < 4 * len(numbers):  # counting is quicker than hashing
+            occurs = np.bincount(numbers := numbers - least) > 0
+            return Levels(name, (np.cumsum(occurs) - 1)[numbers], np.flatnonzero(occurs) + least)
     try:
         codes, distinct = column.array.factorize()
     except TypeError as error:
+        if any(type(value).__name__ == "StataMissingValue" for value in column):
+            raise RegcvError(
+                f"{name} holds Stata's codes for missing values (such as .a) as objects. Read the "
+                "file without convert_missing=True, which makes them NaN."
+            ) from error
         raise RegcvError(f"{name} must hold one value a row, not lists or dicts.") from error
     try:
         order = distinct.argsort()
@@ -149,18 +170,19 @@ def python_labels(labels: Any) -> list[Any]:
 
 
 def match(found: Codes, labels: Any) -> Ints:
-    """Each row's position among other labels, matched by value; else NEW or MISSING."""
+    """The position in `labels` of each row's label, or NEW if it is not there, or MISSING."""
     position = {label: i for i, label in enumerate(python_labels(labels))}
     mapping = [position.get(label, NEW) for label in python_labels(found.labels)]
     return np.array([*mapping, MISSING, MISSING])[found.values]
 
 
 def new_labels(found: Codes, matched: Ints) -> list[Any]:
+    """The labels of the rows that `match` found to be NEW."""
     return python_labels(found.labels[np.unique(found.values[matched == NEW])])
 
 
 def without_unused(codes: _C) -> _C:
-    """Complete codes, renumbered so that every label occurs."""
+    """Leave out the labels that no row has, and renumber the rest. No code may be missing."""
     used = np.bincount(codes.values, minlength=len(codes.labels)) > 0
     if used.all():
         return codes
@@ -168,13 +190,13 @@ def without_unused(codes: _C) -> _C:
 
 
 def is_missing(value: Any) -> Mask:
-    """The rows of a value, or of any one-a-row result, that lack something."""
+    """A mask of the rows that have a missing value, in levels, an array, a Series or a frame."""
     missing: Any = value.values < 0 if isinstance(value, Codes) else np.asarray(pd.isna(value))
     return np.asarray(missing if missing.ndim == 1 else missing.any(axis=1))
 
 
 def take(value: Any, rows: Ints | None) -> Any:
-    """Some rows of a value, or of any one-a-row result. None stands for all."""
+    """The `rows` of levels, an array, a Series or a frame, by position. None stands for all."""
     if rows is None:
         return value
     if isinstance(value, Codes):
@@ -183,7 +205,7 @@ def take(value: Any, rows: Ints | None) -> Any:
 
 
 def refuse_disguised(levels: Levels, *, or_levels: bool) -> None:
-    """Refuse text that is mostly numbers or dates."""
+    """Refuse text that is mostly numbers or dates. `or_levels` offers C() as another remedy."""
     if infer_dtype(levels.labels) not in ("string", "mixed", "mixed-integer"):
         return
     name, step = levels.name, len(levels.labels) // _SAMPLE + 1
@@ -217,7 +239,27 @@ def refuse_disguised(levels: Levels, *, or_levels: bool) -> None:
     )
 
 
+def _refuse_partly_labelled(levels: Levels) -> None:
+    """Refuse a Categorical of numbers of which some are replaced by text.
+
+    pandas reads a Stata or SPSS variable in this way if only some of its values have a label.
+    """
+    if levels.labels.dtype != object:
+        return
+    labels, name = levels.labels.tolist(), levels.name
+    words = [x for x in labels if isinstance(x, str) and not _NUMBER_LIKE.fullmatch(x)]
+    mixed = any(isinstance(x, Real) and not isinstance(x, bool) for x in labels)
+    all_text = all(isinstance(x, str) for x in labels)  # as Parquet and Polars store the same
+    if words and (mixed or (all_text and len(labels) > max(_FEW, 4 * len(words)))):
+        raise RegcvError(
+            f"{name} is a Categorical of numbers mixed with the value labels {some(words, 3)}, so "
+            "each number would get a dummy. Read the file with convert_categoricals=False to get "
+            f"the numbers, or write C({name}) if each value is a level."
+        )
+
+
 def _refuse_times(name: str, column: "pd.Series[Any]") -> None:
+    """Refuse dates, durations and complex numbers as a regressor, and say how to convert them."""
     kind = "" if isinstance(column.dtype, pd.StringDtype) else infer_dtype(column)
     if kind == "complex":
         raise RegcvError(f"{name} holds complex numbers. Use np.real, np.imag or np.abs of it.")
