@@ -25,7 +25,7 @@ from regcv.formula.recipe import Recipe, total_offset
 from regcv.formula.response import binary_response, numeric_response
 from regcv.formula.rows import no_rows_left, read_rows
 from regcv.formula.sizes import LARGEST_REGRESSOR, check_size, check_sizes
-from regcv.formula.table import stored
+from regcv.formula.table import Table, stored
 from regcv.formula.values import Levels, Value, interpret, take, without_unused
 
 
@@ -126,7 +126,7 @@ def build_design(
         ),
         _variables=formula.variables,
         _block=Complete(
-            evaluation.table,
+            Table(evaluation.table.frame, evaluation.table.vectors),  # without what it has cached
             block.rows,
             {name: block.plain[name] for name in partners if name in block.plain},
             {name: _picklable(block.values[name]) for name in partners if name in block.values},

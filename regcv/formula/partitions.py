@@ -24,7 +24,6 @@ from regcv.formula.dependence import reads_other_rows
 from regcv.formula.design import Design
 from regcv.formula.evaluation import finite
 from regcv.formula.formula import Formula
-from regcv.formula.frames import needs_all_rows
 from regcv.formula.keys import read_key, reserved_columns
 from regcv.formula.lags import lags_in
 from regcv.formula.levels import MAX_LEVELS
@@ -212,13 +211,6 @@ class Outline:
     keys: dict[str, Codes]  # of each partition's combinations of keys, not of rows
     dropped: dict[str, int]
     key_rows: Ints
-
-    def __getattr__(self, name: str) -> Any:
-        if name in ("recipe", "notes", "classes", "relearned"):
-            return getattr(self.model, name)
-        if name in Design.__dataclass_fields__ or name in ("relearn", "model_inputs"):
-            needs_all_rows("This")
-        raise AttributeError(name)
 
     def renumbered(self, role: str, key: Codes) -> Codes:
         """One partition's key, with its labels numbered as in the whole frame."""

@@ -107,13 +107,6 @@ class Recipe:
         }
         return [term_name(t) for t in self.layout.terms if t and frozenset(t) not in margins]
 
-    def build(
-        self, new: Any, level_weights: Floats
-    ) -> tuple[Floats, "pd.Index[Any]", tuple[str, ...]]:
-        """`new_rows` without the offset."""
-        rows = self.new_rows(new, level_weights)
-        return rows.matrix, rows.index, rows.notes
-
     def new_rows(self, new: Any, level_weights: Floats) -> NewRows:
         """Build the model's columns on `new`, which is any kind of frame or a single row.
 

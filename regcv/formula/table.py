@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from regcv.errors import RegcvError
 from regcv.formula.naming import no_such_column
 
 _CELLS_PER_TASK = 1 << 20  # enough work to be worth handing to a thread
+_COPIED_CELLS = 1 << 21  # 16 MB; a frame this small is quicker to copy than to read by columns
 
 
 class Derived(ABC):
@@ -110,10 +112,20 @@ class Table:
         return (slice(start, start + width) for start in range(0, count, width))
 
     def numbers(self, position: int) -> Floats:
-        """A numeric column as float64. It is not copied if it already has that type."""
-        # Every public way costs 10 to 20 µs a column in a frame from read_csv. This costs 1.
-        frame: Any = self.frame
-        return np.asarray(frame._get_column_array(position), float)
+        """A numeric column as float64, which may share the frame's memory."""
+        return np.asarray(self._arrays[position], float)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(Table(self.frame, self.vectors))
+
+    @cached_property
+    def _arrays(self) -> Any:
+        """The values of every column. pandas takes about 8 µs to hand over each one."""
+        frame = self.frame
+        numeric = all(isinstance(d, np.dtype) and d.kind in "fiub" for d in frame.dtypes.tolist())
+        if numeric and frame.size <= _COPIED_CELLS:
+            return np.ascontiguousarray(frame.to_numpy(float).T)
+        return [column.array for _, column in frame.items()]
 
     def _levels(self) -> list[Hashable]:
         return [name for name in self.index.names if name is not None]

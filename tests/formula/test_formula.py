@@ -155,7 +155,7 @@ def test_pickles_load_in_another_process(build, frame):
     script = """if True:
         import pickle, sys, numpy as np
         formula, design = pickle.load(sys.stdin.buffer)
-        again = design.recipe.build(design.model_inputs()[1], np.ones(3))[0]
+        again = design.recipe.new_rows(design.model_inputs()[1], np.ones(3))[0]
         pickle.dump((again, design.relearn(np.arange(50), "span")[1]), sys.stdout.buffer)"""
     payload = pickle.dumps((Formula.parse(text, frame.columns, scope), design))
     done = subprocess.run([sys.executable, "-c", script], input=payload, capture_output=True)

@@ -93,7 +93,7 @@ def test_unseen_levels_get_the_weighted_average(build, frame, terms, weights):
     by_levels = dict(zip([tuple("abc"), tuple("uvw")], weights, strict=True))
     level_weights = np.concatenate([by_levels[f.levels] for f in recipe.factors]).astype(float)
     grid = pd.DataFrame(itertools.product("abc", "uvw", [-1, 0.5, 2]), columns=["g", "h", "x"])
-    matrix = recipe.build(grid, level_weights)[0]
+    matrix = recipe.new_rows(grid, level_weights)[0]
     coefs = np.random.default_rng(0).normal(size=(2, 4, len(recipe.names)))
 
     g, h = (np.where(np.array(w)[:, None], np.eye(3), np.divide(w, sum(w))) for w in weights)
