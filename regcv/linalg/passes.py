@@ -4,37 +4,43 @@ import operator
 from collections.abc import Callable
 from functools import reduce
 
-import numpy as np
-
 from regcv.arrays import Floats
+from regcv.linalg.matrix import Matrix
 from regcv.linalg.rows import BATCH_SIZE, Rows
 from regcv.runtime import checkpoint, parallel
 
-KEPT = 2**21  # more numbers than this are read again on each pass
+KEPT = 2**21  # a copy of more numbers than this is not kept, so the rows are read on each pass
 
 
 class Passes:
-    """Chunks of some rows, short enough for `width` numbers a row to stay in the cache."""
+    """Some rows in batches, which stay in the cache along with `results` more numbers a row."""
 
-    def __init__(self, rows: Rows, width: int = 0) -> None:
-        n, d = len(rows), len(rows.shift)
-        step = max(BATCH_SIZE // max(d, 4 * width, 16), 256)
-        self._rows, self.parts = rows, [slice(i, i + step) for i in range(0, n, step)]
-        self._kept = rows.dense() if n * d <= KEPT else None
+    def __init__(self, rows: Rows, results: int = 0) -> None:
+        step = max(BATCH_SIZE // max(rows.width, 4 * results, 16), 256)
+        self._rows, self.parts = rows, [slice(i, i + step) for i in range(0, len(rows), step)]
+        small = len(rows) * rows.width <= KEPT
+        self._kept = [self._read(part) for part in self.parts] if small else None
+
+    def _read(self, part: slice) -> Matrix:
+        return self._rows.at(self._rows.index[part]).matrix()
 
     def total(
         self,
-        term: Callable[[slice, Floats], Floats],
+        term: Callable[[slice, Matrix], Floats],
         add: Callable[[Floats, Floats], Floats] = operator.add,
     ) -> Floats:
-        """The sum over chunks of ``term(positions, z)``, which must leave z as it is."""
-        rows, kept = self._rows, self._kept
+        """The sum over batches of ``term(positions, matrix)``."""
 
-        def one(part: slice) -> Floats:
+        def one(batch: int) -> Floats:
             checkpoint()
-            return term(part, rows.at(rows.index[part]).dense() if kept is None else kept[:, part])
+            part = self.parts[batch]
+            return term(part, self._read(part) if self._kept is None else self._kept[batch])
 
-        # The stripes depend on the data alone, so the sum does not depend on the thread count.
-        stripes = int(np.clip(len(self.parts) // 2, 1, 8))
-        shares = (self.parts[first::stripes] for first in range(stripes))
-        return reduce(add, parallel(lambda parts: reduce(add, map(one, parts)), shares))
+        count = len(self.parts)
+        if count == 1:
+            return one(0)
+        # Threads take stripes of batches. The stripes depend on the data alone, so the sum does
+        # not depend on the number of threads.
+        stripes = min(max(count // 2, 1), 8)
+        shares = (range(first, count, stripes) for first in range(stripes))
+        return reduce(add, parallel(lambda batches: reduce(add, map(one, batches)), shares))

@@ -7,10 +7,10 @@ from regcv.arrays import Floats
 from regcv.families.family import Family
 from regcv.linalg.columns import Columns
 from regcv.solvers.least_squares import LeastSquares
-from regcv.solvers.logit import MaximumLikelihood
+from regcv.solvers.maximum_likelihood import MaximumLikelihood
 from regcv.solvers.path import PenalizedPath, UnpenalizedPath
-from regcv.solvers.penalized import PenalizedLeastSquares
-from regcv.solvers.penalized_logit import PenalizedLikelihood
+from regcv.solvers.penalized_least_squares import PenalizedLeastSquares
+from regcv.solvers.penalized_likelihood import PenalizedLikelihood
 from regcv.solvers.penalty import Penalty
 
 __all__ = ["LeastSquares", "MaximumLikelihood", "Penalty", "penalized_path", "unpenalized_path"]

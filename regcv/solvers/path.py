@@ -6,9 +6,11 @@ apply to the shifted columns, so that a regressor far from zero costs the predic
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol, TypeVar
+
+import numpy as np
 
 from regcv.arrays import Floats, Ints, Invariance, Mask
 from regcv.families.family import Family
@@ -29,8 +31,31 @@ class Fit:
     coefs: Floats  # (S, L, q + 1)
     rank: Ints  # (S,) of the unpenalised columns, the constant included
     left_out: Mask  # (S, q + 1) constant or aliased in that training set
-    separated: bool = False
-    loss: float | None = None  # on the training rows, where a single fit came by it anyway
+    separated: bool | Mask = False  # whether Firth's method was needed; (S,) for several sets
+    loss: float | None = None  # the total on the training rows, if a single fit had it at hand
+
+    @classmethod
+    def stacked(cls, fits: Sequence[Fit]) -> Fit:
+        """The fits to single training sets, as one stack."""
+        if len(fits) == 1:
+            return fits[0]
+        return cls(
+            np.concatenate([fit.coefs for fit in fits]),
+            np.concatenate([fit.rank for fit in fits]),
+            np.concatenate([fit.left_out for fit in fits]),
+            np.array([fit.separated for fit in fits]),
+        )
+
+    def __getitem__(self, s: int) -> Fit:
+        """The fits to one of the training sets."""
+        one, separated = slice(s, s + 1), np.broadcast_to(self.separated, len(self.coefs))[s]
+        return Fit(self.coefs[one], self.rank[one], self.left_out[one], bool(separated))
+
+    def continued(self, other: Fit) -> Fit:
+        """This path, followed by the candidates of another on the same training sets."""
+        separated = self.separated if self.coefs.shape[1] else other.separated
+        coefs = np.concatenate([self.coefs, other.coefs], axis=1)
+        return replace(self, coefs=coefs, separated=separated, loss=None)
 
 
 class Path(Protocol):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from regcv.arrays import Floats, Ints, Invariance
+from regcv.errors import RegcvError
 from regcv.linalg.columns import Columns
 
 
@@ -83,3 +84,10 @@ def adapted(weights: Floats, first_stage: Floats) -> Floats:
     size = np.abs(first_stage)
     present = size > 1e-12 * size.max(initial=0)
     return np.divide(weights, size, out=np.full(len(size), np.inf), where=present)
+
+
+def not_converged(alpha: float) -> RegcvError:
+    return RegcvError(
+        f"The penalised fit did not converge at alpha={alpha:.3g}: the columns are too close to "
+        "collinear for so small a penalty. Use larger alphas, or drop near-duplicate columns."
+    )

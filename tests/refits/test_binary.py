@@ -199,8 +199,8 @@ def test_a_huge_value_that_is_well_predicted_changes_no_other_prediction(make, s
 
 @pytest.mark.parametrize("engine", ["fast", "statsmodels"])
 @pytest.mark.parametrize("alphas", [[1e6], [1e9, 1e6]])
-def test_a_separating_unpenalised_term_stops_at_the_stated_share(data, alphas, engine):
+def test_a_separating_unpenalised_term_gets_half_a_failure(data, alphas, engine):
     data["z"] = (data.yes * (data.index < 30)).astype(float)
     options = {"penalty": "lasso", "unpenalized": ["z"], "alphas": alphas, "engine": engine}
     params = cv_logit("yes ~ z + x1", data, "fold", **options).params
-    assert params["Intercept"] + params["z"] == pytest.approx(np.log(100 * len(data) - 1), rel=1e-5)
+    assert params["Intercept"] + params["z"] == pytest.approx(np.log(2 * data.z.sum() + 1))

@@ -4,9 +4,16 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from regcv.api.logit import LINKS
 from regcv.errors import RegcvError
-from regcv.solvers.paths import active_set, gram_path, kernels, logit_path, rows_path
+from regcv.solvers.likelihood import Responses
+from regcv.solvers.paths import (
+    active_set,
+    gram_path,
+    kernels,
+    likelihood_path,
+    refit_path,
+    rows_path,
+)
 
 
 def awkward_design(rng, largest=60):
@@ -94,21 +101,22 @@ def binary_residuals(eta, y, link):
     return sign * np.exp(law.logpdf(sign * eta) - law.logcdf(sign * eta))
 
 
-def check_binary(seed, largest=40):
+def check_binary(families, seed, largest=40):
     rng = np.random.default_rng(seed)
     z = awkward_design(rng, largest)
     n, p = z.shape
     y = (z[:, 0] * np.sqrt(n) + rng.choice([0, 1, 5]) * rng.normal(size=n) > 0).astype(float)
     weights, shares = awkward_penalties(rng, p)
-    separating = y * (rng.random(n) < rng.choice([0.3, 1]))
-    free = np.column_stack([np.ones(n), separating])
-    free = free[:, : rng.integers(3 if separating.std() else 2)]
-    z = np.asfortranarray(np.column_stack([z * np.sqrt(n), free]))
+    intercept = rng.integers(2) if y.std() else 0
+    z = np.column_stack([z * np.sqrt(n), np.ones((n, intercept))])
     w = rng.dirichlet(np.full(n, rng.choice([0.5, 1e9])))
     l1_ratio, link = rng.choice([1, 1, 0.5, 0.01, 0]), rng.choice(["logit", "probit"])
     top = (np.abs((w * (y - 0.5)) @ z[:, :p]) / weights).max() / max(l1_ratio, 0.01)
-    alphas, weights = shares * max(top, 1e-6), np.append(weights, np.zeros(free.shape[1]))
-    path = logit_path(z, y, w, weights, alphas, l1_ratio, LINKS[link])
+    alphas, weights = shares * max(top, 1e-6), np.append(weights, np.zeros(intercept))
+    start = np.append(np.zeros(p), families[link].link(np.full(intercept, w @ y)))
+    stacked = (values[None] for values in (w, start, np.ones(len(start)), weights))
+    steps = likelihood_path(z.T.copy(), Responses(families[link], y), *stacked, alphas, l1_ratio)
+    path = np.array([coefs[0].copy() for coefs in steps])
     residuals = w * binary_residuals(path @ z.T, y, link)
     assert violation(z, residuals, path, weights, alphas, l1_ratio) * np.sqrt(n) <= 1e-8, seed
 
@@ -118,9 +126,9 @@ def test_least_squares_paths_are_optimal_on_awkward_designs():
         check_least_squares(seed)
 
 
-def test_binary_paths_are_optimal_on_awkward_designs():
+def test_binary_paths_are_optimal_on_awkward_designs(families):
     for seed in range(80):
-        check_binary(seed)
+        check_binary(families, seed)
 
 
 @pytest.mark.parametrize("l1_ratio", [1, 0.3])
@@ -171,8 +179,9 @@ def test_the_scale_of_the_response_does_not_matter(scale):
 def test_refit_is_least_squares_on_the_earliest_independent_columns(shape, l1_ratio):
     z, r, alphas = regression(*shape)
     z[:, 7], z[:, 2] = z[:, 1], (z[:, 3] + z[:, 4]) / 1.5
-    arguments = (z, r, np.ones(shape[1]), alphas, l1_ratio)
-    for path, refits in zip(both_paths(*arguments), both_paths(*arguments, True), strict=True):
+    path = rows_path(z, r, np.ones(shape[1]), alphas, l1_ratio)
+    for matrix, from_rows in ((z.T @ z, False), (z.T, True)):
+        refits = refit_path(matrix, z.T @ r, from_rows, path)
         for coef, refit in zip(path, refits, strict=True):
             kept = []
             for j in np.flatnonzero(coef):
@@ -212,16 +221,4 @@ def test_inputs_are_unchanged_and_any_layout_shares_one_compilation():
     for array in (z, r, alphas, weights):
         array.flags.writeable = False
     np.testing.assert_array_equal(rows_path(z, r, weights, alphas, 1), expected)
-    assert len(kernels.follow.signatures) == 1
-
-
-@pytest.mark.parametrize(("link", "law"), [("logit", stats.logistic), ("probit", stats.norm)])
-def test_at_the_largest_penalty_only_the_intercept_is_fitted(link, law):
-    z, r, _ = regression(50, 10)
-    y, w = (r > 0.1).astype(float), np.full(50, 0.02)
-    intercept = law.ppf(y.mean())
-    top = np.abs((w * binary_residuals(intercept, y, link)) @ z).max()
-    z, weights = np.column_stack([np.ones(50), z]), np.append(0, np.ones(10))
-    path = logit_path(z, y, w, weights, np.array([top, 0.999 * top]), 1, LINKS[link])
-    np.testing.assert_allclose(path[0], np.append(intercept, np.zeros(10)), rtol=1e-7)
-    assert np.count_nonzero(path[1]) == 2
+    assert len(kernels.fill_path.signatures) == 1

@@ -1,105 +1,113 @@
-"""The Python side of the active-set method: its memory, its pauses and new factors."""
+"""The Python side of the active-set method: its memory, its pauses and new Cholesky factors."""
 
 import numpy as np
 
 from regcv.arrays import Floats, Ints
-from regcv.errors import RegcvError
 from regcv.runtime import checkpoint
 from regcv.solvers.paths import kernels
-from regcv.solvers.paths.kernels import BATCH, Factor, Limits, Problem, State
+from regcv.solvers.paths.kernels import BATCH, Cholesky, Limits, Problem, State
+from regcv.solvers.penalty import not_converged
 
 SLICE = 5e8  # multiplications between checks for an interruption
+NEVER = 1e100  # a lasso penalty that no gradient reaches
 
 
-def gram_problem(gram: Floats, cross: Floats, weights: Floats, l1_ratio: float) -> Problem:
-    norms = np.sqrt(np.maximum(gram.diagonal(), 0.0))
-    matrix = _read_only(gram.T if gram.flags.f_contiguous else gram)
-    l1, l2 = weights * float(l1_ratio), weights * (1.0 - l1_ratio)
-    coarse = np.empty((0, 0), np.int16)
-    return Problem(False, matrix, coarse, np.array(cross, float), np.empty(0), norms, l1, l2)
+def elastic_net(
+    from_rows: bool, matrix: Floats, target: Floats, norms: Floats, l1: Floats, l2: Floats
+) -> Problem:
+    """A problem in the array types that the kernels were compiled for, since each costs seconds.
+
+    A column stays out if its norm is 0 or its penalties are not finite.
+    """
+    matrix = np.ascontiguousarray(matrix, float).view()
+    matrix.flags.writeable = False
+    present = np.isfinite(l1 + l2) & (norms > 0)
+    norms, l1, l2 = norms * present, np.where(present, l1, NEVER), np.where(present, l2, 0)
+    return Problem(from_rows, matrix, np.array(target, float), np.empty(0), norms, l1, l2)
 
 
-def rows_problem(z: Floats, target: Floats, weights: Floats, l1_ratio: float) -> Problem:
-    matrix = _read_only(z.T)
-    p, n = matrix.shape
-    norms, coarse = np.empty(p), np.zeros((p, n + -n % 32), np.int16)
-    kernels.coarsen(matrix, norms, coarse)
-    l1, l2 = weights * float(l1_ratio), weights * (1.0 - l1_ratio)
-    return Problem(True, matrix, coarse, np.array(target, float), np.empty(0), norms, l1, l2)
-
-
-def _read_only(matrix: Floats) -> Floats:
-    """One array type for every caller, since numba compiles each anew."""
-    view = np.ascontiguousarray(matrix, float).view()
-    view.flags.writeable = False
-    return view
-
-
-def empty_factor(problem: Problem, capacity: int) -> Factor:
-    rows = problem.matrix.shape[1] if problem.from_rows else 0
+def empty_factor(problem: Problem, capacity: int) -> Cholesky:
+    """Room for `capacity` columns. A stack of problems gets a stack of factors."""
+    stack, rows = problem.norms.shape[:-1], problem.matrix.shape[1] if problem.from_rows else 0
     width = capacity // 16 * 16 + 24  # rows a power of two apart would evict each other
-    return Factor(
-        upper=np.empty((capacity, width)),
-        size=np.zeros(1, np.int64),
-        columns=np.zeros(capacity, np.int64),
-        ridge=np.zeros(capacity),
-        curvature=np.ones(rows),
-        entering=np.zeros(BATCH, np.int64),
-        borders=np.empty((BATCH, width)),
-        weighted=np.empty(rows),
+    return Cholesky(
+        upper=np.empty((*stack, capacity, width)),
+        size=np.zeros((*stack, 1), np.int64),
+        columns=np.zeros((*stack, capacity), np.int64),
+        ridge=np.zeros((*stack, capacity)),
+        curvature=np.ones((*stack, rows)),
+        entering=np.zeros((*stack, BATCH), np.int64),
+        borders=np.empty((*stack, BATCH, width)),
+        weighted=np.empty((*stack, rows)),
     )
 
 
 class ActiveSet:
     """A solution that starts at zero and follows the penalty down."""
 
-    def __init__(self, problem: Problem, rounding: float) -> None:
-        p, width = problem.matrix.shape
+    def __init__(self, problem: Problem, factor: Cholesky, state: State) -> None:
+        self.problem, self.factor, self.state = problem, factor, state
+
+    @classmethod
+    def empty(cls, problem: Problem) -> "ActiveSet":
+        """The solution zero. For a stack of problems, its members are got by indexing."""
+        (p, width), stack = problem.matrix.shape, problem.norms.shape[:-1]
         # The lasso keeps at most n columns. Past `most`, the dual is faster or needs less memory.
         most = max(2 * width, min(5 * width, 1400)) if problem.l2.any() else width
         capacity = min(p, most) + 2 * BATCH
-        self.problem, self.rounding = problem, float(rounding)
-        self.factor = empty_factor(problem, capacity)
-        gradient = np.zeros(p)
-        self.state = State(
-            coef=np.zeros(p),
-            signs=np.zeros(p),
+        coef, signs, gradient, slack, exact, earlier = np.zeros((6, *stack, p))
+        state = State(
+            coef=coef,
+            signs=signs,
             gradient=gradient,
-            slack=np.zeros(p),
-            exact=np.zeros(p) if problem.from_rows else gradient,
-            earlier=np.zeros(p),
-            suspects=np.empty(p, np.int64),
-            values=np.empty(max(p, width)),
-            residual=np.zeros(width if problem.from_rows else 0),
-            fitted=np.zeros(width),
-            coarse=np.zeros(problem.coarse.shape[1], np.int16),
-            face=np.zeros((5, capacity)),
-            rounds=np.zeros(1, np.int64),
-            waste=np.zeros(1),
+            slack=slack,
+            exact=exact if problem.from_rows else gradient,
+            earlier=earlier,
+            suspects=np.empty((*stack, p), np.int64),
+            values=np.empty((*stack, max(p, width))),
+            residual=np.zeros((*stack, width if problem.from_rows else 0)),
+            fitted=np.zeros((*stack, width)),
+            work=np.zeros((*stack, 5, capacity)),
+            rounds=np.zeros((*stack, 1), np.int64),
+            waste=np.zeros((*stack, 1)),
+        )
+        return cls(problem, empty_factor(problem, capacity), state)
+
+    def __getitem__(self, s: int) -> "ActiveSet":
+        from_rows, matrix, *stacked = self.problem
+        return ActiveSet(
+            Problem(from_rows, matrix, *(array[s] for array in stacked)),
+            Cholesky(*(array[s] for array in self.factor)),
+            State(*(array[s] for array in self.state)),
         )
 
     @property
     def columns(self) -> Ints:
         return self.factor.columns[: self.factor.size[0]]
 
-    def follow(self, alphas: Floats, row: int, tolerance: float, refit: bool, path: Floats) -> int:
-        """Fill `path` from `row` on, and return the first row left unfilled.
+    def fill_path(self, alphas: Floats, tolerance: float, rounding: float, path: Floats) -> int:
+        """Put the solution at each of `alphas` in `path`, and return how many rows were filled.
 
-        It stops early if the factor is full, or if columns to `refit` are aliased.
+        An elastic net stops early if the factor has no room for its columns.
         """
-        limits = Limits(float(tolerance), self.rounding, SLICE)
-        has_fallback = refit or self.problem.l2.any()
+        limits, row = Limits(float(tolerance), float(rounding), SLICE), 0
         while True:
             checkpoint()
-            row, reason = kernels.follow(
-                self.problem, self.factor, self.state, alphas, row, limits, refit, path
+            row, reason = kernels.fill_path(
+                self.problem, self.factor, self.state, alphas, row, limits, path
             )
-            if reason == kernels.DONE or (reason == kernels.UNSUITED and has_fallback):
+            if reason == kernels.DONE or self.needs_dual(reason, alphas[row]):
                 return row
-            if reason == kernels.STALE:
-                self.renew(alphas[row])
-            elif reason != kernels.PAUSED:
-                raise not_converged(alphas[row])
+
+    def needs_dual(self, reason: int, alpha: float) -> bool:
+        """Deal with a kernel's early return. True means that only the dual method can go on."""
+        if reason == kernels.FULL and self.problem.l2.any():
+            return True
+        if reason == kernels.STALE:
+            self.renew(alpha)
+        elif reason != kernels.PAUSED:
+            raise not_converged(alpha)
+        return False
 
     def renew(self, alpha: float) -> None:
         """Factor the active columns at the present penalty and curvature."""
@@ -130,14 +138,7 @@ class ActiveSet:
         self.state.waste[0] = 0.0
 
 
-def not_converged(alpha: float) -> RegcvError:
-    return RegcvError(
-        f"The penalised fit did not converge at alpha={alpha:.3g}: the columns are too close to "
-        "collinear for so small a penalty. Use larger alphas, or drop near-duplicate columns."
-    )
-
-
-def with_stepping_stones(alphas: Floats, alpha_max: float) -> tuple[Floats, Ints]:
+def with_short_steps(alphas: Floats, alpha_max: float) -> tuple[Floats, Ints]:
     """Penalties from `alpha_max` down with no long jump, and where `alphas` are among them."""
     logs = np.log(np.concatenate([[max(alpha_max, alphas[0])], alphas]))
     steps = np.clip(np.ceil((logs[:-1] - logs[1:]) / 0.3), 1, 100).astype(np.int64)

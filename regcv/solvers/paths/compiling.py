@@ -7,7 +7,6 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
-from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -25,14 +24,9 @@ def inner(function: Function) -> Function:
     return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
-def pasted(function: Function) -> Function:
+def inlined(function: Function) -> Function:
     """Compile a function as part of its one caller, which saves optimising its callees again."""
     return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
-
-
-def shared(function: Function) -> Function:
-    """Let kernels call, on single numbers, a function that Python calls on arrays."""
-    return cast(Function, register_jitable(error_model="numpy")(function))
 
 
 def kernel(function: Function) -> Function:

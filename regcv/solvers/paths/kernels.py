@@ -1,39 +1,40 @@
 """The active-set method, compiled.
 
-The problem is to minimise b'Gb/2 - c'b + Σ l1_j |b_j| + Σ l2_j b_j²/2. With the active columns
-and their signs fixed (a face), that is a linear system. So each round admits columns whose
-gradient g = c - Gb exceeds l1, descends on the face, dropping any coefficient that reaches zero,
-and computes g afresh. A penalty is finished only when the fresh g meets the optimality conditions.
+The problem is to minimise bᵀG b / 2 - cᵀb + Σ l1_j |b_j| + Σ l2_j b_j² / 2. Once the non-zero
+(active) columns and their signs are fixed, that is a linear system. So each round admits columns
+whose gradient g = c - G b exceeds l1, descends with the signs fixed while dropping any coefficient
+that reaches zero, and computes g afresh. A penalty is finished only when the fresh g meets the
+optimality conditions.
 
 The descent is by conjugate gradients, preconditioned with one Cholesky factor that is updated as
 columns come and go. For the lasso the factor is exact and one step is enough. For the elastic net
-and the logit it holds an earlier l2 or curvature, and the caller renews it when that pays.
+and for likelihoods it holds an earlier l2 or curvature, and the caller renews it when that pays.
 
 A column that depends on the active ones gets a tiny pivot. The step is then huge along the
 direction that keeps the fit and lowers the penalty, and ends where another column leaves.
 
-The functions share a file because numba's disk cache misses edits to callees in other files. The
-logit's derivatives are such a callee: after editing them in `links`, touch this file.
+The functions share one file because numba's disk cache misses edits to callees in other files.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from regcv.arrays import Floats, Ints, Mask
-from regcv.families.logit import logit_derivatives, odds_against
-from regcv.solvers.paths.compiling import inner, kernel, pasted, shared
+from regcv.solvers.paths.compiling import inlined, inner, kernel
 
-BATCH = 32  # most columns admitted in a round
+BATCH = 32  # the most columns admitted in a round
 ALIASED = 1e-10  # a column with a smaller share of its square unexplained depends on the others
 LEAST_PIVOT = 1e-13
-ROUNDING = 1e-15  # error of the gradient, relative to the sum of the sizes of its terms
-LENGTH = 30_000.0  # vectors so long fit in 16 bits, and their inner products in 32
-LEAD = 0.75  # the factor takes its l2 from this far down the path, to serve for longer
-LOOSE = 1e4  # times the tolerance, for a logit's first quadratic at a penalty
+ROUNDING = 1e-15  # the error of the gradient, relative to the sum of the sizes of its terms
+LEAD = 0.75  # the factor takes its l2 from this share of alpha, to serve for longer along the path
+LOOSE = 1e4  # times the tolerance, for a likelihood's quadratic that will not be its last
 
-DONE, PAUSED, STALE, UNSUITED, STUCK = range(5)
+# Why a kernel returned: it finished, it paused so that the call can be interrupted, the factor
+# should be renewed, the factor has no room for more columns, or it makes no progress.
+DONE, PAUSED, STALE, FULL, STUCK = range(5)
+# The stages of a likelihood's Newton step.
+EXPAND, SOLVE, MEASURE = range(3)
 
 
 class Limits(NamedTuple):
@@ -45,20 +46,19 @@ class Limits(NamedTuple):
 
 
 class Problem(NamedTuple):
-    """G and c as given, or from rows as G = Z' diag(curvature) Z and c = Z' target."""
+    """G and c as given, or from rows as G = Zᵀ diag(curvature) Z and c = Zᵀ target."""
 
     from_rows: bool
-    matrix: Floats  # G (p, p), or Z' (p, n)
-    coarse: NDArray[np.int16]  # Z' with rows scaled to LENGTH, rounded, and padded with zeros
+    matrix: Floats  # G (p, p), or Zᵀ (p, n)
     target: Floats  # c (p,), or (n,)
     curvature: Floats  # (n,), or empty for all ones
-    norms: Floats  # (p,) lengths of the columns
-    l1: Floats  # (p,) penalties at alpha = 1
+    norms: Floats  # (p,) the lengths of the columns, or 0 for one that must stay out
+    l1: Floats  # (p,) the penalties at alpha = 1
     l2: Floats
 
 
-class Factor(NamedTuple):
-    """Upper triangular R with R'R = G + diag(ridge) on the first `size[0]` of `columns`."""
+class Cholesky(NamedTuple):
+    """Upper triangular R with RᵀR = G + diag(ridge) on the first `size[0]` of `columns`."""
 
     upper: Floats
     size: Ints
@@ -75,34 +75,29 @@ class State(NamedTuple):
 
     coef: Floats  # (p,)
     signs: Floats  # (p,) zero off the active set
-    gradient: Floats  # (p,) c - Gb
-    slack: Floats  # (p,) bound on the gradient's error
+    gradient: Floats  # (p,) c - G b, to within `slack`
+    slack: Floats  # (p,)
     exact: Floats  # (p,) the gradient without error, on the active set
-    earlier: Floats  # (p,) the gradient a penalty ago
+    earlier: Floats  # (p,) the gradient at the last penalty
     suspects: Ints  # (p,) scratch
     values: Floats  # (max(n, p),) scratch
     residual: Floats  # (n,) the one that `gradient` belongs to
-    fitted: Floats  # Gb, or Zb
-    coarse: NDArray[np.int16]  # the residual, like a row of `Problem.coarse`
-    face: Floats  # (5, capacity) scratch
+    fitted: Floats  # G b, or Z b
+    work: Floats  # (5, capacity) scratch for the descent; row 0 is the active columns' imbalance
     rounds: Ints  # (1,) spent on this penalty
     waste: Floats  # (1,) multiplications that a new factor would have saved
 
 
-shared(odds_against)
-row_derivatives: Any = shared(logit_derivatives)
+class Expansion(NamedTuple):
+    """The likelihoods of S training sets on the same n rows, around which quadratics are formed."""
 
-
-@shared
-def floored(first: Any, second: Any) -> Any:
-    """A curvature that keeps steps finite under separation, or for a row far on the wrong side."""
-    return np.maximum(second, 1e-10 + 1e-5 * np.abs(first))
-
-
-@shared
-def carried(earlier: Any, eta: Any, ahead: float) -> Any:
-    """A guess at the next linear predictor, from the last two."""
-    return eta + np.minimum(np.maximum(ahead * (eta - earlier), -1.0), 1.0)
+    weights: Floats  # (S, n) 0 for a row outside the set
+    center: Floats  # (S, n) the value of Z b at which the derivatives were taken
+    tolerance: Floats  # (S,)
+    precision: Floats  # (S,) the multiple of `tolerance` to which the next quadratic is solved
+    in_dual: Mask  # (S,) whether Python solves this set's quadratics instead
+    longest: Floats  # (S,) output: the largest move of any row
+    error: Floats  # (S,) output: a bound on the error that is left, as a multiple of `tolerance`
 
 
 @inner
@@ -150,7 +145,7 @@ def _combine(matrix: Floats, rows: Ints, x: Floats, out: Floats) -> None:
 
 @inner
 def _forward(upper: Floats, size: int, sides: Floats) -> None:
-    """Overwrite each row x of `sides` with the solution of R'y = x."""
+    """Overwrite each row x of `sides` with the solution of Rᵀy = x."""
     for i in range(0, size, 4):
         end = min(i + 4, size)
         for side in range(len(sides)):
@@ -186,7 +181,7 @@ def _backward(upper: Floats, size: int, x: Floats) -> None:
 
 
 @inner
-def _entries(problem: Problem, factor: Factor, j: int, columns: Ints, out: Floats) -> None:
+def _entries(problem: Problem, factor: Cholesky, j: int, columns: Ints, out: Floats) -> None:
     """out = G[j, columns], for the G that the factor holds."""
     row = problem.matrix[j]
     if problem.from_rows:
@@ -199,7 +194,7 @@ def _entries(problem: Problem, factor: Factor, j: int, columns: Ints, out: Float
 
 
 @inner
-def _admit(problem: Problem, factor: Factor, count: int, alpha: float, force: bool) -> None:
+def _admit(problem: Problem, factor: Cholesky, count: int, alpha: float, force: bool) -> None:
     """Append the first `count` entering columns, except those that depend on earlier ones.
 
     With `force` the first is appended even so, and then alone.
@@ -229,7 +224,7 @@ def _admit(problem: Problem, factor: Factor, count: int, alpha: float, force: bo
 
 
 @inner
-def _drop(factor: Factor, position: int) -> None:
+def _drop(factor: Cholesky, position: int) -> None:
     """Delete a column of R, and rotate pairs of rows until it is triangular again."""
     factor.size[0] -= 1
     upper, size = factor.upper, factor.size[0]
@@ -247,17 +242,17 @@ def _drop(factor: Factor, position: int) -> None:
             above[t], below[t] = cos * x + sin * y, cos * y - sin * x
 
 
-@pasted
+@inlined
 def _descend(
-    problem: Problem, factor: Factor, state: State, alpha: float, goal: float, budget: float
+    problem: Problem, factor: Cholesky, state: State, alpha: float, goal: float, budget: float
 ) -> float:
-    """Bring the imbalance `face[0]` under `goal`, keeping signs. Returns the work done.
+    """Bring the imbalance under `goal` without changing a sign. Returns the work done.
 
-    Without a curvature, R'R differs from the face's matrix only on the diagonal, so products
-    with that matrix come free from the recurrence for `image`.
+    Without a curvature, RᵀR differs from the active columns' matrix only on the diagonal, so
+    products with that matrix come free from the recurrence for `image`.
     """
-    coef, signs, columns, face = state.coef, state.signs, factor.columns, state.face
-    imbalance, solved, direction, image, product = face[0], face[1], face[2], face[3], face[4]
+    coef, signs, columns, room = state.coef, state.signs, factor.columns, state.work
+    imbalance, solved, direction, image, product = room[0], room[1], room[2], room[3], room[4]
     rows = len(problem.curvature)
     work = previous = 0.0
     for _ in range(100):
@@ -266,7 +261,7 @@ def _descend(
         work += cost
         for i in range(size):
             solved[i] = imbalance[i]
-        _forward(factor.upper, size, face[1:2])
+        _forward(factor.upper, size, room[1:2])
         decrement = _dot(solved[:size], solved)
         if decrement == 0.0:
             break
@@ -274,7 +269,7 @@ def _descend(
         memory = decrement / previous if previous else 0.0
         for i in range(size):
             direction[i] = solved[i] + memory * direction[i]
-            image[i] = imbalance[i] + memory * image[i]  # R'R direction
+            image[i] = imbalance[i] + memory * image[i]  # RᵀR direction
         if rows:
             _combine(problem.matrix, columns[:size], direction, factor.weighted)
             for t in range(rows):
@@ -311,21 +306,19 @@ def _descend(
 
 
 @inner
-def _sweep(problem: Problem, state: State, residual: Floats, alpha: float) -> int:
-    """Move the gradient to a new residual, and list the active columns and possible violators.
+def _screen(problem: Problem, state: State, residual: Floats, alpha: float) -> int:
+    """List the active columns and those that might enter, without computing any product zᵀr.
 
-    If the new residual is s times the old plus e, then z'r moves to within |z||e| of s z'r.
-    Where that settles nothing, the product is taken in 16-bit integers. The estimates take no
-    account of which columns are active, so that duplicates stay tied.
+    If the new residual is s times the old one plus e, then zᵀr is within |z| |e| of s times its
+    old value. These bounds take no account of which columns are active, so duplicates stay tied.
     """
     old, gradient, slack, suspects = state.residual, state.gradient, state.slack, state.suspects
-    norms, l1, signs, rounded = problem.norms, problem.l1, state.signs, state.coarse
-    unit = max(np.sqrt(_dot(residual, residual)), 1e-300) / LENGTH
+    norms, l1, signs = problem.norms, problem.l1, state.signs
     shrink, moved = _dot(residual, old) / max(_dot(old, old), 1e-300), 0.0
     for t in range(len(old)):
         change = residual[t] - shrink * old[t]
         moved += change * change
-        old[t], rounded[t] = residual[t], np.rint(residual[t] / unit)
+        old[t] = residual[t]
     moved, count = np.sqrt(moved), 0
     for j in range(len(gradient)):
         gradient[j] *= shrink
@@ -333,20 +326,10 @@ def _sweep(problem: Problem, state: State, residual: Floats, alpha: float) -> in
     for j in range(len(gradient)):  # lists without a branch, which would often be mispredicted
         suspects[count] = j
         count += (abs(gradient[j]) + slack[j] > alpha * l1[j]) | (signs[j] != 0.0)
-    blur = np.sqrt(float(len(old))) + len(old) / LENGTH  # each entry is off by 1/2 at most
-    kept = 0
-    for j in suspects[:count]:
-        if abs(gradient[j]) + slack[j] > alpha * l1[j]:
-            row, total = problem.coarse[j], np.int32(0)
-            for t in range(len(row)):
-                total = np.int32(total + row[t] * rounded[t])
-            gradient[j], slack[j] = total * (unit / LENGTH) * norms[j], blur * unit * norms[j]
-        suspects[kept] = j
-        kept += (abs(gradient[j]) + slack[j] > alpha * l1[j]) | (signs[j] != 0.0)
-    return kept
+    return count
 
 
-@pasted
+@inlined
 def _refresh(problem: Problem, state: State, alpha: float) -> None:
     """Compute the gradient from `fitted`: exactly, except where it is surely under the penalty."""
     target, curvature, fitted = problem.target, problem.curvature, state.fitted
@@ -355,7 +338,7 @@ def _refresh(problem: Problem, state: State, alpha: float) -> None:
     for t in range(len(target)):
         out[t] = target[t] - (curvature[t] * fitted[t] if len(curvature) else fitted[t])
     if problem.from_rows:
-        columns = state.suspects[: _sweep(problem, state, values[: len(target)], alpha)]
+        columns = state.suspects[: _screen(problem, state, values[: len(target)], alpha)]
         _project(problem.matrix, columns, state.residual, values)
         for i in range(len(columns)):
             j = columns[i]
@@ -365,29 +348,37 @@ def _refresh(problem: Problem, state: State, alpha: float) -> None:
 
 
 @inner
-def _imbalance(problem: Problem, factor: Factor, state: State, alpha: float) -> tuple[float, float]:
-    """Put the face's gradient in `face[0]`; return its largest entry and its rounding error."""
+def _imbalance(
+    problem: Problem, factor: Cholesky, state: State, alpha: float
+) -> tuple[float, float]:
+    """Store how far each active column is from its optimality condition.
+
+    Returns the largest such imbalance, and the rounding error to expect in it.
+    """
     worst = bulk = 0.0
     for i in range(factor.size[0]):
         j = factor.columns[i]
         pull = alpha * (problem.l1[j] * state.signs[j] + problem.l2[j] * state.coef[j])
-        state.face[0, i] = state.exact[j] - pull
-        worst = max(worst, abs(state.face[0, i]) / problem.norms[j])
+        state.work[0, i] = state.exact[j] - pull
+        worst = max(worst, abs(state.work[0, i]) / problem.norms[j])
         bulk += abs(state.coef[j]) * problem.norms[j]
     return worst, ROUNDING * bulk
 
 
 @inner
 def _choose(
-    problem: Problem, factor: Factor, state: State, alpha: float, ahead: float, tolerance: float
+    problem: Problem, factor: Cholesky, state: State, alpha: float, ahead: float, tolerance: float
 ) -> int:
-    """List the worst violators, by the gradient carried `ahead` times its last move."""
+    """List the columns that most need to enter, and return how many there are.
+
+    They are judged by the gradient plus `ahead` times its change since the last penalty.
+    """
     suspects = state.values[: len(state.gradient)]
     for j in range(len(suspects)):
         forecast = state.gradient[j] + ahead * (state.gradient[j] - state.earlier[j])
         suspects[j] = abs(forecast) - alpha * problem.l1[j] - 2.0 * tolerance * problem.norms[j]
     count, most = 0, min(BATCH, 4 + factor.size[0] // 4)
-    ranked = state.face[1]
+    ranked = state.work[1]
     for j in range(len(suspects)):
         if suspects[j] > 0.0 and state.signs[j] == 0.0 and problem.norms[j] > 0.0:
             excess, place = suspects[j] / problem.norms[j], count
@@ -401,53 +392,42 @@ def _choose(
     return count
 
 
-@kernel
-def follow(
+@inner
+def _solve(
     problem: Problem,
-    factor: Factor,
+    factor: Cholesky,
     state: State,
-    alphas: Floats,
-    row: int,
+    alpha: float,
+    ahead: float,
     limits: Limits,
-    refit: bool,
-    path: Floats,
-) -> tuple[int, int]:
-    """Fill `path` from `row` on. Returns the first unfilled row and why it stopped there."""
+    moved: bool,
+) -> tuple[int, float]:
+    """Solve at one penalty. Returns why it stopped, and the work done.
+
+    `moved` says that the gradient must first be computed again. `ahead` is the ratio of this fall
+    in the penalty to the last one, by which the first round foresees the columns that will enter.
+    """
     columns, coef, gradient, rounds = factor.columns, state.coef, state.gradient, state.rounds
-    values, rows, work, moved = state.face[1], len(state.residual), 0.0, True
-    while row < len(alphas):
-        alpha, first, size, ahead = alphas[row], rounds[0] == 0, factor.size[0], 0.0
+    values, rows, work = state.work[1], len(state.residual), 0.0
+    while True:
+        first, size = rounds[0] == 0, factor.size[0]
         if moved:
             _refresh(problem, state, alpha)
         worst, noise = _imbalance(problem, factor, state, alpha)
         allowed = limits.tolerance + min(noise, limits.rounding)
-        if first and row > 1 and alphas[row - 1] < alphas[row - 2]:
-            ahead = min((alpha - alphas[row - 1]) / (alphas[row - 1] - alphas[row - 2]), 2.0)
-        count = _choose(problem, factor, state, alpha, ahead, allowed)
+        count = _choose(problem, factor, state, alpha, ahead if first else 0.0, allowed)
         settled = worst <= allowed and not first
         patience = 1000 + 20 * len(columns) if noise < limits.rounding else 200
         if not noise < np.inf or rounds[0] > patience:
-            return row, STUCK
+            return STUCK, work
         if settled and count == 0:
-            for i in range(size):
-                values[i] = state.exact[columns[i]] if refit else 0.0
-                if refit and factor.upper[i, i] <= np.sqrt(ALIASED) * problem.norms[columns[i]]:
-                    return row, UNSUITED
-            if refit:  # for the lasso, least squares is one Newton step away
-                _forward(factor.upper, size, state.face[1:2])
-                _backward(factor.upper, size, values)
-            for i in range(len(coef)):
-                path[row, i] = 0.0
-            for i in range(size):
-                path[row, columns[i]] = coef[columns[i]] + values[i]
-            row, rounds[0], moved = row + 1, 0, False
-            continue
+            return DONE, work
         if work > limits.work:
-            return row, PAUSED
+            return PAUSED, work
         if size + count > len(columns):
-            return row, UNSUITED
+            return FULL, work
         if state.waste[0] > 6e5 + size * size * (size + rows) / 7.0:  # a new factor's cost
-            return row, STALE
+            return STALE, work
         if first:
             for j in range(len(gradient)):
                 state.earlier[j] = gradient[j]
@@ -459,7 +439,7 @@ def follow(
                 state.exact[j] = _dot(problem.matrix[j], state.residual)
             state.signs[j] = 1.0 if state.exact[j] > 0.0 else -1.0
         worst, noise = _imbalance(problem, factor, state, alpha)
-        # A wide problem's first face is seldom its last, so its digits would be wasted.
+        # A wide problem's first active set is seldom its last, so its digits would be wasted.
         goal = max(0.8 * allowed, 1e-3 * worst if rows and (first or count) else 0.0)
         work += _descend(problem, factor, state, alpha, goal, limits.work)
         work += problem.matrix.size + count * size * (size + rows)
@@ -467,73 +447,111 @@ def follow(
             values[i] = coef[columns[i]]
         _combine(problem.matrix, columns[: factor.size[0]], values, state.fitted)
         moved = True
-    return row, DONE
+
+
+@inner
+def _ahead(alphas: Floats, row: int) -> float:
+    """The fall in the penalty at `row` as a multiple of the fall before it, and at most 2."""
+    if row < 2 or alphas[row - 1] >= alphas[row - 2]:
+        return 0.0
+    return min((alphas[row] - alphas[row - 1]) / (alphas[row - 1] - alphas[row - 2]), 2.0)
 
 
 @kernel
-def glide(
+def fill_path(
     problem: Problem,
-    factor: Factor,
+    factor: Cholesky,
     state: State,
     alphas: Floats,
-    ahead: Floats,
     row: int,
     limits: Limits,
-    y: Floats,
-    w: Floats,
-    etas: Floats,
     path: Floats,
 ) -> tuple[int, int]:
-    """Fill a logit's `path` from `row` on, for as long as full Newton steps are safe.
-
-    `etas` holds the linear predictor at the last two penalties, and a row of scratch. Returns
-    the first unfilled row and why it stopped there. UNSUITED asks for step control.
-    """
-    earlier, eta, centre = etas[0], etas[1], etas[2]
-    refit = row < 0  # never; but for a literal False numba would compile `follow` a second time
-    loose = Limits(LOOSE * limits.tolerance, limits.rounding, limits.work)
-    goal = limits.tolerance**2
-    close = False  # whether the last guess needed only one quadratic
+    """Fill `path` from `row` on. Returns the first unfilled row and why it stopped there."""
+    first, left = row, limits.work
     while row < len(alphas):
-        for t in range(len(y)):
-            centre[t] = carried(earlier[t], eta[t], ahead[row])
-        exact = False
-        for attempt in range(8):
-            error = 0.0
-            for t in range(len(y)):
-                first, second = row_derivatives(centre[t], y[t])
-                modelled = problem.target[t] - problem.curvature[t] * centre[t]
-                error += (modelled + w[t] * first) ** 2
-                problem.curvature[t] = w[t] * floored(first, second)
-                problem.target[t] = problem.curvature[t] * centre[t] - w[t] * first
-            if attempt == 1:
-                close = error <= goal
-            if exact and error <= goal:
-                break
-            state.rounds[0], exact = min(attempt, 1), close or attempt > 0
-            chosen = limits if exact else loose
-            reason = follow(problem, factor, state, alphas[: row + 1], row, chosen, refit, path)[1]
-            if reason != DONE:
-                return row, reason
-            bound = 0.0  # on the next error, from a third derivative under 0.1 and from `floored`
-            for t in range(len(y)):
-                move = abs(state.fitted[t] - centre[t])
-                if move > 0.5:
-                    return row, UNSUITED
-                bound += (w[t] * move * (0.05 * move + 1.1e-5)) ** 2
-                centre[t] = state.fitted[t]
-            if exact and bound <= goal:
-                break
-        else:
-            return row, UNSUITED
-        for t in range(len(y)):
-            earlier[t], eta[t] = eta[t], centre[t]
-        row += 1
+        rest = Limits(limits.tolerance, limits.rounding, left)
+        ahead = _ahead(alphas, row)
+        reason, work = _solve(problem, factor, state, alphas[row], ahead, rest, row == first)
+        if reason != DONE:
+            return row, reason
+        for j in range(len(state.coef)):
+            path[row, j] = state.coef[j]
+        row, state.rounds[0], left = row + 1, 0, left - work
     return row, DONE
 
 
 @kernel
-def refit_row(problem: Problem, factor: Factor, cross: Floats, coef: Floats, held: Mask) -> None:
+def newton_steps(
+    problems: Problem,
+    factors: Cholesky,
+    states: State,
+    expansion: Expansion,
+    first: Floats,
+    second: Floats,
+    live: Mask,
+    alphas: Floats,
+    row: int,
+    work: float,
+    start: int,
+    stage: int,
+) -> tuple[int, int]:
+    """Form and solve the quadratics of the `live` likelihoods at the penalty `alphas[row]`.
+
+    Every array in the first three arguments but the matrix has a leading axis for the S sets.
+    `first` and `second` are the rows' (S, n) derivatives. The work resumes with set `start` at
+    `stage`. Returns the first set that is not finished, and why.
+    """
+    for s in range(start, len(live)):
+        if not live[s]:
+            continue
+        problem = Problem(
+            problems.from_rows, problems.matrix, problems.target[s], problems.curvature[s],
+            problems.norms[s], problems.l1[s], problems.l2[s],
+        )  # fmt: skip
+        factor = Cholesky(
+            factors.upper[s], factors.size[s], factors.columns[s], factors.ridge[s],
+            factors.curvature[s], factors.entering[s], factors.borders[s], factors.weighted[s],
+        )  # fmt: skip
+        state = State(
+            states.coef[s], states.signs[s], states.gradient[s], states.slack[s], states.exact[s],
+            states.earlier[s], states.suspects[s], states.values[s], states.residual[s],
+            states.fitted[s], states.work[s], states.rounds[s], states.waste[s],
+        )  # fmt: skip
+        weights, center, curvature = expansion.weights[s], expansion.center[s], problem.curvature
+        slope, bend, tolerance = first[s], second[s], expansion.tolerance[s]
+        if stage == EXPAND:
+            for t in range(len(weights)):
+                # The floor keeps steps finite for a row that is far on the wrong side.
+                curvature[t] = max(weights[t] * max(bend[t], 1e-5 * abs(slope[t])), 0.0)
+                curvature[t] += 1e-10 * (weights[t] > 0.0)
+                problem.target[t] = curvature[t] * center[t] - weights[t] * slope[t]
+            state.rounds[0] = min(state.rounds[0], 1)
+        if stage != MEASURE:
+            if expansion.in_dual[s]:
+                return s, FULL
+            limits = Limits(tolerance * expansion.precision[s], tolerance / 2.0, work)
+            ahead = _ahead(alphas, row)
+            reason = _solve(problem, factor, state, alphas[row], ahead, limits, row >= 0)[0]
+            if reason != DONE:
+                return s, reason
+        # A row's derivative now differs from the quadratic's by the curvature that was added to
+        # it times the move, and by at most about half its curvature times the squared move.
+        longest = square = 0.0
+        for t in range(len(weights)):
+            move = abs(state.fitted[t] - center[t]) * (weights[t] > 0.0)
+            longest = max(longest, move)
+            square += (move * (curvature[t] * (1.0 + move / 2.0) - weights[t] * bend[t])) ** 2
+        error = np.sqrt(square) / tolerance
+        expansion.longest[s], expansion.error[s] = longest, max(error, expansion.precision[s])
+        # An error this large means that two more quadratics will follow.
+        expansion.precision[s] = 1e3 if error > 1e6 else 1.0
+        stage = EXPAND
+    return len(live), DONE
+
+
+@kernel
+def refit_row(problem: Problem, factor: Cholesky, cross: Floats, coef: Floats, held: Mask) -> None:
     """Replace `coef` by least squares on its support. `held` marks the factor's columns."""
     columns, border = factor.columns, factor.borders[0]
     for i in range(factor.size[0] - 1, -1, -1):
@@ -564,16 +582,3 @@ def refit_row(problem: Problem, factor: Factor, cross: Floats, coef: Floats, hel
     _backward(factor.upper, factor.size[0], border)
     for i in range(factor.size[0]):
         coef[columns[i]] = border[i]
-
-
-@kernel
-def coarsen(matrix: Floats, norms: Floats, coarse: NDArray[np.int16]) -> None:
-    """Find the length of each row, and make its rounded copy."""
-    for j in range(len(matrix)):
-        row, out, square = matrix[j], coarse[j], 0.0
-        for t in range(len(row)):
-            square += row[t] * row[t]
-        norms[j] = np.sqrt(square)
-        scale = LENGTH / norms[j] if square else 0.0
-        for t in range(len(row)):
-            out[t] = np.int32(np.rint(row[t] * scale))

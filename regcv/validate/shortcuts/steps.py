@@ -1,131 +1,108 @@
-"""Logit and probit on many splits at once, by steps from the fit to all rows.
+"""Likelihoods on many splits at once: their Newton steps are taken together.
 
-A split's fit lies near that one, and its Hessian there is a merge of the cells' moments. So all
-splits take Newton steps together with those Hessians held fixed, and one pass over the rows gives
-every gradient. A gradient reads only its own training rows, so the start never shows in the answer.
+One pass over the rows then gives every split's gradient. A gradient reads only its own training
+rows, so what the splits share affects the number of steps and never the answer.
 
-Splits whose steps do not shrink steadily, as under separation, are handed back to be refitted, and
-so are those that lack a level or a column.
+Without a penalty, a split's fit lies near the fit to all rows. All splits start there and keep the
+Hessians that they have there, which are merges of the cells' moments. With a penalty, they follow
+the path down side by side.
 """
 
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from regcv.arrays import Floats, Ints, Mask
+from regcv.arrays import Floats, Mask
 from regcv.data.data import Data, InMemory
 from regcv.data.moments import split_moments
+from regcv.linalg.matrix import Matrix
 from regcv.linalg.moments import with_qr_fallback
-from regcv.linalg.passes import Passes
 from regcv.linalg.span import Span, span_of
-from regcv.solvers.logit import PRECISION, MaximumLikelihood
+from regcv.solvers.likelihood import Likelihood, TrainingSets
+from regcv.solvers.maximum_likelihood import MaximumLikelihood, step_together
+from regcv.solvers.penalized_likelihood import PenalizedLikelihood, is_tall
 from regcv.splits import Round
+from regcv.validate.refit import Training, score_split
 from regcv.validate.scores import Scores
-from regcv.validate.scoring import predictor_in_one_pass, validation_totals
-from regcv.validate.shortcuts.shortcut import Attempt, Task, in_batches
+from regcv.validate.scoring import predictor_in_one_pass, training_loss, validation_totals
+from regcv.validate.shortcuts.shortcut import LIGHT, Attempt, Task, in_batches
+from regcv.validate.unseen import recodings
 
-SLOWEST = 0.7  # ratio of successive steps
+BATCH_NUMBERS = 2**22  # in each of the large arrays of a batch of splits (32 MB)
 
 
 class StepsTogether:
     def applies(self, task: Task, round_: Round) -> bool:
-        return isinstance(task.path, MaximumLikelihood) and task.same_columns and len(round_) > 1
+        likelihood = isinstance(task.path, MaximumLikelihood | PenalizedLikelihood)
+        return likelihood and task.same_columns and not task.data.absorber and len(round_) > 1
 
     def validate(self, task: Task, round_: Round) -> Attempt:
+        if isinstance(task.path, PenalizedLikelihood):
+            return _along_the_path(task, task.path, round_)
         assert isinstance(task.path, MaximumLikelihood)
         # A split holds its Hessian in several forms, a flag for each cell, and a row of each batch.
         copies = 8 + 2 * round_.held.shape[1]
-        size = min(task.data.affordable // copies, 2**22 // round_.cells.count, 256)
-        return in_batches(task, Steps(task.data, round_, task.path), round_.batches(size))
+        size = min(task.data.affordable // copies, BATCH_NUMBERS // round_.cells.count, 256)
+        return in_batches(task, _FromAllRows(task.data, round_, task.path), round_.batches(size))
 
 
-class Steps:
-    """The fit to all rows, from which any splits of a round's cells can be reached."""
+def _trains_on(splits: Round) -> Mask:
+    """(S, cells + 1) whether each split trains on each cell. The last stands for unused rows."""
+    return splits.roles(np.arange(splits.cells.count + 1))[0]
+
+
+class _FromAllRows:
+    """The unpenalised fit to all rows, from which any splits of a round's cells can be reached."""
 
     def __init__(self, data: Data, round_: Round, path: MaximumLikelihood) -> None:
-        whole = data.cache.get(path, lambda: path.fit(data.chunk.rows()).coefs[0, 0])
-        self.data, self.path, self.family = data, path, path.family
-        self.used, self.members = path.columns.used, data.membership(round_.cells)
-        self.rows = data.chunk.rows().only(np.append(self.used, data.q + 1))
-        self.start, self.weights = whole[self.used], self.rows.weights
-        self.eta = np.empty(data.n)
-        curvature = self.weights.copy()
+        self.data, self.rows, self.used = data, data.chunk.rows(), path.columns.used
+        self.members = data.membership(round_.cells)
+        self.start = data.cache.get(path, lambda: path.fit(self.rows).coefs[0, 0])[self.used]
+        whole = Likelihood.of(self.rows, self.used, data.family)
+        self.linear = whole.linear(self.start)
+        curvatures = whole.weights * whole.responses.derivatives(self.linear)[1]
+        self.curved = InMemory(replace(data.chunk, weights=curvatures), data.observations.passed)
 
-        def largest(part: slice, z: Floats) -> Floats:
-            self.eta[part] = self.start @ z[:-1]
-            curvature[part] *= self.family.derivatives(self.eta[part], z[-1])[1]
-            return np.maximum(z.max(axis=1), -z.min(axis=1))[:-1]
+    def __call__(self, splits: Round) -> tuple[Scores, Mask]:
+        """The scores of these splits, and which of them are right.
 
-        self.reach = Passes(self.rows).total(largest, np.maximum)
-        self.curved = InMemory(replace(data.chunk, weights=curvature), data.observations.passed)
-
-    def __call__(self, round_: Round) -> tuple[Scores, Mask]:
-        """The outcome of these splits, and which of them must be refitted instead."""
+        The others must be refitted: they lack a level or a column, or their steps did not shrink.
+        """
 
         def hessians(rooted: bool) -> tuple[Span, Floats]:
-            train = split_moments(self.curved, round_, rooted)[0]
+            train = split_moments(self.curved, splits, rooted)[0]
             return span_of(train, self.used), train.tally
 
         span, tally = with_qr_fallback(hessians)
-        regular = np.hstack([span.kept, tally[:, 0] > 0]).all(axis=1)
-        trains = round_.roles(np.arange(round_.cells.count + 1))[0]
-        passes = Passes(self.rows, len(round_))
-        coefs, settled = self._descend(passes, trains, span.whitener, np.flatnonzero(regular))
-        coefs[~settled] = self.start
-        scores, leapt = self._scored(passes, round_, trains, coefs)
-        return scores, settled & ~leapt
+        regular = np.asarray(np.hstack([span.kept, tally[:, 0] > 0]).all(axis=1))
+        sets = TrainingSets(self.rows, self.members.labels, _trains_on(splits))
+        likelihood = Likelihood(sets, self.used, self.data.family)
+        coefs, converged = step_together(likelihood, span, self.start, regular)
+        coefs[~converged] = self.start
+        scores, far = self._scored(likelihood, splits, coefs)
+        return scores, converged & ~far
 
-    def _shares(self, trains: Mask, part: slice) -> Floats:
-        """(S, rows) each row's weight in each training set."""
-        return trains.take(self.members.labels[part], axis=1) * self.weights[part]
+    def _scored(self, likelihood: Likelihood, splits: Round, coefs: Floats) -> tuple[Scores, Mask]:
+        """The scores, and which fits are so far from the start that they may be separated."""
+        data, every = self.data, np.arange(len(coefs))
 
-    def _gradients(self, passes: Passes, trains: Mask, coefs: Floats) -> Floats:
-        def term(part: slice, z: Floats) -> Floats:
-            pull = self._shares(trains, part)
-            pull *= self.family.derivatives(coefs @ z[:-1], z[-1])[0]
-            return pull @ z[:-1].T
-
-        return passes.total(term)
-
-    def _descend(
-        self, passes: Passes, trains: Mask, whitener: Floats, live: Ints
-    ) -> tuple[Floats, Mask]:
-        coefs, settled = np.tile(self.start, (len(trains), 1)), np.zeros(len(trains), bool)
-        previous, at = None, self.start[None]
-        while len(live):
-            slope = self._gradients(passes, trains[live], at)[:, None] @ whitener[live]
-            step = np.vecdot(whitener[live], slope)
-            coefs[live] -= step
-            length, size = np.linalg.norm(slope[:, 0], axis=1), np.abs(step) @ self.reach
-            rate = np.full(len(live), 0.5) if previous is None else length / previous
-            # `size` bounds the move of any row's index, and the moves to come are geometric.
-            settled[live] = size * np.maximum(rate, 0.01) < PRECISION * (1 - rate)
-            settled[live] |= size < PRECISION / 100  # where the rate is all rounding error
-            going = ~settled[live] & (rate < SLOWEST)
-            live, previous = live[going], length[going]
-            at = coefs[live]
-        return coefs, settled
-
-    def _scored(
-        self, passes: Passes, round_: Round, trains: Mask, coefs: Floats
-    ) -> tuple[Scores, Mask]:
-        data = self.data
-
-        def sums(part: slice, z: Floats) -> Floats:
-            shares, eta, start = self._shares(trains, part), coefs @ z[:-1], self.eta[part]
-            loss = np.vecdot(shares, self.family.loss(eta, z[-1]))
+        def sums(part: slice, matrix: Matrix) -> Floats:
+            shares, responses = likelihood.shares(every, part), likelihood.responses.at(part)
+            linear, start = matrix.times(coefs), self.linear[part]
+            loss = np.vecdot(shares, data.family.loss(responses.predictor(linear), responses.y))
             # One long step can flatten a separated likelihood, and pass for convergence.
-            leapt = (np.abs(eta - start) > 3 + np.abs(start) / 4).any(axis=1)
-            return np.array([shares.sum(axis=1), shares @ z[-1], loss, leapt])
+            far = (np.abs(linear - start) > 3 + np.abs(start) / 4).any(axis=1)
+            return np.array([shares.sum(axis=1), shares @ responses.y, loss, far])
 
-        weight, positive, train_loss, leapt = passes.total(sums)
-        full, mean = np.zeros((len(coefs), data.q + 1)), positive / weight
+        weight, total, train_loss, far = likelihood.passes.total(sums)
+        full, mean = np.zeros((len(coefs), data.q + 1)), total / weight
         full[:, self.used] = coefs
-        index, sizes = self.members.validation(round_)
+        index, sizes = self.members.validation(splits)
         predictor = predictor_in_one_pass(data, index, sizes, full)[:, None]
-        train_rows = round_.sizes(self.members.sizes)[0]
+        train_rows = splits.sizes(self.members.sizes)[0]
         return Scores(
             **validation_totals(data, data.chunk.rows(index), sizes, predictor, mean, train_rows),
             train_weight=weight,
@@ -134,4 +111,48 @@ class Steps:
             train_loss=train_loss[:, None],
             coefs=full,
             routes=frozenset(["rows"]),
-        ), leapt > 0
+        ), far > 0
+
+
+def _along_the_path(task: Task, path: PenalizedLikelihood, round_: Round) -> Attempt:
+    data, columns = task.data, len(path.columns.used)
+    size = BATCH_NUMBERS // max(path.candidates * data.q, min(data.n, columns) ** 2)
+    if is_tall(data.chunk.rows(), columns):
+        batches = -(-len(round_) // max(min(size, 32), 1))
+    else:  # the rows' derivatives stay in the cache, and large problems share out over threads
+        size = min(size, max(2**15 // data.n, 5), 64)
+        batches = max(-(-len(round_) // max(size, 1)), 1 + (data.n * columns > LIGHT))
+    parts = round_.batches(-(-len(round_) // batches))
+    found = task.each(partial(_penalized_batch, task, path), parts)
+    scores = [split for batch, _ in found for split in batch]
+    return scores, np.concatenate([done for _, done in found])
+
+
+def _penalized_batch(task: Task, path: PenalizedLikelihood, splits: Round) -> Attempt:
+    """Fit and score all of these splits but those that need contrasts of their own."""
+    data, members, trains = task.data, task.data.membership(splits.cells), _trains_on(splits)
+    # Cells that are in the same training sets are merged, and those that are in none are not read.
+    keys = np.uint64(1) << np.arange(len(trains), dtype=np.uint64)
+    _, first, merged = np.unique(keys @ trains, return_index=True, return_inverse=True)
+    rows = data.chunk.rows(np.flatnonzero(np.take(trains.any(axis=0), members.labels)))
+    cells = merged.astype(np.min_scalar_type(len(first)))[members.labels[rows.index]]
+    sets = TrainingSets(rows, cells, trains[:, first])
+    tallies = np.tensordot(sets.member, rows.tally(cells, len(first)), 1)
+    done = np.ones(len(splits), bool)
+    done[list(recodings(data, path, tallies))] = False
+    if not done.any():
+        return [], done
+    (which,) = np.nonzero(done)
+    fits = path.fit(sets.only(which))
+    totals = sets.member @ np.bincount(cells, rows.weights * rows.response(), len(first))
+
+    def score(i: int) -> Scores:
+        s, fit = which[i], fits[i]
+        loss = training_loss(data.family, sets[s], fit) if path.candidates == 1 else None
+        mean, effects = totals[s] / tallies[s, 1, 0], data.absorber.fit(rows)
+        test = rows.at(members.validation(splits[s : s + 1])[0])
+        return score_split(
+            data, fit, Training(tallies[s : s + 1], mean, loss, effects), test, "rows"
+        )
+
+    return task.each(score, range(len(which))), done

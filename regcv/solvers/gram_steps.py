@@ -1,0 +1,191 @@
+"""Penalised likelihoods on tall data: all training sets step together, on Hessians that are kept.
+
+One pass over the rows gives the gradient of every set. A Hessian costs more, and changes little
+from one penalty to the next or from one set to another. So the rows' curvatures are taken at the
+sets' average coefficients, the moments of each cell are found once with those weights, and a set's
+Hessian is the sum over its cells. A set for which that is too rough gets a Hessian of its own.
+The gradients are exact and read only a set's own rows, so the Hessians never show in the answer.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from regcv.arrays import Floats, Ints, Mask
+from regcv.linalg.moments import Moments, with_qr_fallback
+from regcv.linalg.rows import Rows
+from regcv.solvers.likelihood import Likelihood
+from regcv.solvers.newton import SAFE_MOVE, Step, newton
+from regcv.solvers.penalized_least_squares import Partialled
+from regcv.solvers.penalty import not_converged
+from regcv.solvers.quadratic import PenaltyFunction
+
+TOLERANCE = 2e-9  # of each coefficient's part in any row's linear predictor
+TOO_SLOW = 0.25  # a ratio of successive steps at which a Hessian is renewed at once
+
+
+def gram_steps_path(
+    likelihood: Likelihood,
+    start: Floats,
+    is_penalized: Mask,
+    scale: Floats,
+    functions: Sequence[PenaltyFunction],
+    alphas: Floats,
+) -> Iterator[Floats]:
+    """The (S, k) coefficients at each of `alphas`, from the null fits in `start`.
+
+    Each set's penalty function applies to its coefficients divided by their (S, k) `scale`. A
+    column whose scale is 0 stays out.
+    """
+    stepper = _Stepper(likelihood, start, is_penalized, scale, functions)
+    every, rates = np.ones(len(start), bool), np.full(len(start), 0.5)
+    for alpha in alphas:
+        stepper.begin(float(alpha))
+        if not newton(stepper, every, TOLERANCE, rates).all():
+            raise not_converged(alpha)
+        yield stepper.coefs
+
+
+class _Hessian:
+    """One set's Hessian, with the free columns partialled out and the others standardised."""
+
+    def __init__(
+        self, moments: Moments, is_penalized: Mask, scale: Floats, function: PenaltyFunction
+    ) -> None:
+        self.free = np.flatnonzero(~is_penalized & (scale > 0))
+        self.penalized, self.weight = np.flatnonzero(is_penalized), float(moments.weight[0])
+        partialled = Partialled(moments, self.free, self.penalized, scale[None, self.penalized])
+        self.span, self.on_free = partialled.span, partialled.on_free[0, :, :-1]
+        self.scale, (self.quadratic,) = partialled.scale[0], partialled.quadratics
+        self.minimizer = function.minimizer(self.quadratic)
+
+    def step(self, coefs: Floats, gradient: Floats, alpha: float) -> tuple[Floats, Floats, float]:
+        """The step to the minimum of the quadratic plus `alpha` times the penalty.
+
+        Also returns the quadratic's gradient there, and the step's root mean square effect on the
+        linear predictor.
+        """
+        free, penalized, scale = self.free, self.penalized, self.scale
+        present = scale > 0
+        slopes = np.divide(coefs[penalized], scale, out=np.zeros(len(scale)), where=present)
+        reduced = (gradient[penalized] - gradient[free] @ self.on_free) * scale / self.weight
+        new = self.minimizer(self.quadratic.times(slopes) - reduced, alpha / self.weight, slopes)
+        moved = self.quadratic.times(new - slopes)
+        step, after = np.zeros((2, len(coefs)))
+        step[penalized] = new * scale - coefs[penalized]
+        alone = self.span.solve(gradient[None, free])[0]
+        step[free] = -alone - self.on_free @ step[penalized]
+        after[penalized[present]] = (reduced + moved)[present] * self.weight / scale[present]
+        square = moved @ (new - slopes) + alone @ gradient[free] / self.weight
+        return step, after, float(np.sqrt(max(square, 0)))
+
+
+class _Stepper:
+    def __init__(
+        self,
+        likelihood: Likelihood,
+        start: Floats,
+        is_penalized: Mask,
+        scale: Floats,
+        functions: Sequence[PenaltyFunction],
+    ) -> None:
+        self.likelihood, self.is_penalized, self.scale = likelihood, is_penalized, scale
+        self.functions, self.coefs, sets = functions, start.copy(), likelihood.sets
+        self.weight = sets.member @ np.bincount(
+            sets.cells, likelihood.weights, sets.member.shape[1]
+        )
+        # The quadratics' gradients at `coefs`, which are the true ones once a penalty is solved.
+        self._gradients, self._steps = np.zeros((2, *start.shape))
+        self._solved: list[tuple[float, Floats, Floats]] = []
+        self._alpha = np.nan
+        self._hessians: dict[int, _Hessian] = {}
+        self._on_its_own = np.full(len(start), len(start) == 1)
+        self._renew(np.ones(len(start), bool))
+
+    def _renew(self, which: Mask) -> None:
+        """New Hessians for `which` sets, and for any others that share theirs."""
+        likelihood, sets, shared = self.likelihood, self.likelihood.sets, ~self._on_its_own
+        groups = [np.array([s]) for s in np.flatnonzero(which & self._on_its_own)]
+        for group in groups + [np.flatnonzero(shared)] * bool((which & shared).any()):
+            weights = likelihood.curvatures(group, self.coefs[group].mean(axis=0))
+            rows = likelihood.with_response.reweighted(weights)
+
+            def factor(rooted: bool, group: Ints = group, rows: Rows = rows) -> None:
+                moments = sets.only(group).moments(rows, rooted)
+                for i, s in enumerate(group.tolist()):
+                    self._hessians[s] = _Hessian(
+                        moments[i : i + 1], self.is_penalized, self.scale[s], self.functions[s]
+                    )
+
+            with_qr_fallback(factor)
+        self._passes_to_spare, self._just_renewed = self._renewal_cost(), which
+
+    def _renewal_cost(self) -> float:
+        """About how many passes for gradients take as long as renewing every Hessian."""
+        sets, columns = self.coefs.shape
+        hessians = self._on_its_own.sum() + (~self._on_its_own).any()
+        return float(hessians * (20 + columns / 4) / (5 + sets))
+
+    def begin(self, alpha: float) -> None:
+        """Move to a forecast of the solution at `alpha`, which costs no pass over the rows."""
+        every = np.ones(len(self.coefs), bool)
+        if not np.isnan(self._alpha):
+            self._solved = [*self._solved[-1:], (self._alpha, self.coefs, self._gradients.copy())]
+        self._alpha, self._passes = alpha, 0
+        if not self._solved:
+            return
+        self._just_renewed = ~every
+        if self._passes_to_spare < 0:
+            self._renew(every)
+        (before, *earlier), (last, coefs, gradients) = self._solved[0], self._solved[-1]
+        # The Hessian's error at the last penalty is carried forward along with the solution.
+        ahead = min((last - alpha) / (before - last), 2.0) if before > last else 0.0
+        near = coefs + ahead * (coefs - earlier[0])
+        self._minimize(every, near, gradients + ahead * (gradients - earlier[1]))
+        forecast = near + self._steps
+        safe = np.abs(forecast - coefs) @ self.likelihood.reach < 10 * SAFE_MOVE
+        self.coefs = np.where(safe[:, None], forecast, coefs)
+
+    def _minimize(self, live: Mask, coefs: Floats, gradients: Floats) -> Floats:
+        """Find the `live` sets' steps. Returns their root mean square effects."""
+        effects = np.zeros(len(live))
+        for s in np.flatnonzero(live).tolist():
+            found = self._hessians[s].step(coefs[s], gradients[s], self._alpha * self.weight[s])
+            self._steps[s], self._gradients[s], effects[s] = found
+        return effects
+
+    def propose(self, live: Mask, rates: Floats) -> Step:
+        likelihood, (which,) = self.likelihood, np.nonzero(live)
+        slow = live & (rates > TOO_SLOW)
+        if slow.any():
+            # Steps that are short and yet slow, on a recent Hessian, show that sharing it fails.
+            self._on_its_own |= slow & np.isfinite(rates) & self._just_renewed
+            self._renew(slow)
+        self._passes_to_spare -= self._passes > 0
+        self._passes += 1
+        gradients = np.zeros(self.coefs.shape)
+        gradients[which] = likelihood.gradients(which, self.coefs[which])
+        effects = self._minimize(live, self.coefs, gradients)
+        moves = np.abs(self._steps) * likelihood.reach * live[:, None]
+        longest = moves.sum(axis=1)
+        if (long := longest > SAFE_MOVE).any():  # that is only a bound, and a pass is worth it
+            longest[long] = likelihood.longest_moves(self._steps[long], self.coefs[long])
+        # Nearly collinear columns can trade their coefficients back and forth to no effect.
+        return Step(
+            np.minimum(moves.max(axis=1), 1e3 * effects), longest, noise=np.where(slow, 1e-6, 0)
+        )
+
+    def objective(self, which: Mask, lengths: Floats) -> Floats:
+        (sets,), penalized = np.nonzero(which), self.is_penalized
+        coefs = self.coefs + lengths[:, None] * self._steps
+        slopes = coefs[:, penalized] / np.where(self.scale > 0, self.scale, 1)[:, penalized]
+        penalties = np.array([self.functions[s].value(slopes[s]) for s in sets.tolist()])
+        return (
+            self.likelihood.values(sets, coefs[sets]) + self._alpha * self.weight[sets] * penalties
+        )
+
+    def move(self, live: Mask, lengths: Floats | None) -> None:
+        fractions = live if lengths is None else live * lengths
+        self.coefs = self.coefs + fractions[:, None] * self._steps

@@ -1,0 +1,150 @@
+"""Penalised fits of any family other than least squares.
+
+Each training set starts from its *null fit*, which has the free columns alone, and follows the
+penalty down by Newton's method. Tall data go through `gram_steps`, which never copies the rows.
+Other data are copied once and go through the compiled steps of `paths.likelihood`.
+
+No penalty holds back free columns that separate the rows. The null fit is then Firth's, and the
+pseudo-observations that give that fit stay in the training set along the whole path.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from regcv.arrays import Floats, Ints
+from regcv.linalg.rows import Rows, as_slice
+from regcv.solvers.firth import pseudo_observations
+from regcv.solvers.gram_steps import gram_steps_path
+from regcv.solvers.likelihood import Likelihood, TrainingSets, weighted_squares
+from regcv.solvers.maximum_likelihood import MaximumLikelihood
+from regcv.solvers.path import Fit, Form
+from regcv.solvers.penalized import Penalized, standardize, standardize_moments
+from regcv.solvers.quadratic import ElasticNet, PenaltyFunction
+
+
+def is_tall(rows: Rows, columns: int) -> bool:
+    """Whether Hessians are small beside the rows, and the rows too many to stay in the cache."""
+    n = len(rows)
+    return n >= 10 * columns and (n * max(columns, 16) > 2**18 or rows.width < columns)
+
+
+class LikelihoodProblem:
+    """Arrays with k entries belong to the columns in use, both free and penalised."""
+
+    def __init__(self, sets: TrainingSets, path: PenalizedLikelihood) -> None:
+        self.sets, self.columns, self.family = sets, path.columns, path.family
+        used, penalty = path.columns.used, path.penalty
+        free, self.penalized = penalty.divide(path.columns)
+        self.is_penalized = penalty.weights[used] > 0
+        null_path, nulls, pseudo = self._plain(free), [], None
+        self.start, self.kept = np.zeros((2, len(sets), len(used)))
+        for s in range(len(sets)):
+            null = null_path.estimate(sets[s])
+            nulls.append(null.fit)
+            self.start[s], self.kept[s] = null.independent[used], null.kept[used]
+            if null.leverage_per_weight is not None:
+                pseudo = np.zeros((2, len(sets), len(sets.rows))) if pseudo is None else pseudo
+                shares = pseudo_observations(self.family, null.eta, null.leverage_per_weight)
+                pseudo[:, s, sets.member[s][sets.cells]] = shares
+        self.null = Fit.stacked(nulls)
+        self.likelihood = likelihood = Likelihood(sets, used, self.family, pseudo)
+
+        (positions,) = np.nonzero(self.is_penalized)
+        self.dense = None if is_tall(sets.rows, len(used)) else likelihood.regressors.dense()
+        if self.dense is None:
+            moments = sets.moments(likelihood.with_response, rooted=False)
+            self.standardized = standardize_moments(penalty, moments, positions)
+        else:
+            shares = likelihood.shares(np.arange(len(sets)), slice(None))
+            shares = shares / shares.sum(axis=1, keepdims=True)
+            means, squares = shares @ self.dense.T, weighted_squares(self.dense, shares)
+            shift = sets.rows.shift[self.penalized]
+            self.standardized = standardize(
+                penalty, means[:, positions], squares[:, positions], shift
+            )
+
+    def _plain(self, used: Ints, start: Floats | None = None) -> MaximumLikelihood:
+        return MaximumLikelihood(self.columns.only(used), self.family, start)
+
+    def derivatives_at_zero(self) -> tuple[Floats, Floats]:
+        likelihood, scale = self.likelihood, self.standardized.scale[0]
+        _, gradient, second = likelihood.after(self.start[0], np.zeros(len(likelihood)))
+        total = likelihood.weights.sum()
+        weights = np.array([likelihood.weights, likelihood.weights * second]) / total
+        if self.dense is None:
+            moments = likelihood.with_response.reweighted(weights[1]).moments(rooted=False)
+            squares = moments.squares[0, :-1]
+        else:
+            squares = weighted_squares(self.dense, weights[1:])[0]
+        if self.columns.constant:  # the curvature is that of the centred column
+            means, sums = likelihood.passes.total(
+                lambda part, x: x.transpose_times(weights[:, part])
+            )
+            squares = squares - means * (2 * sums - means * weights[1].sum())
+        gradient = gradient[self.is_penalized] * scale / total
+        curvatures = np.maximum(squares[self.is_penalized], 0) * scale**2
+        # A null fit that leaves nothing to explain has a gradient of rounding error.
+        gradient[gradient**2 < 1e-24 * curvatures * likelihood.typical_curvature] = 0
+        return gradient, curvatures
+
+    def solve(self, functions: Sequence[PenaltyFunction], alphas: Floats) -> Fit:
+        scale = self.kept.copy()
+        scale[:, self.is_penalized] = self.standardized.scale
+        used, null = self.columns.used, self.null
+        coefs = np.zeros((len(scale), len(alphas), null.coefs.shape[-1]))
+        elastic = [function for function in functions if isinstance(function, ElasticNet)]
+        if self.dense is not None and elastic:
+            from regcv.solvers.paths import likelihood_path
+
+            weights = np.zeros(scale.shape)
+            weights[:, self.is_penalized] = [function.weights for function in elastic]
+            shares = self.likelihood.shares(np.arange(len(scale)), slice(None))
+            steps = likelihood_path(
+                self.dense,
+                self.likelihood.responses,
+                shares,
+                self.start,
+                scale,
+                weights,
+                alphas,
+                elastic[0].l1_ratio,
+            )
+        else:
+            steps = gram_steps_path(
+                self.likelihood, self.start, self.is_penalized, scale, functions, alphas
+            )
+        for row, fitted in enumerate(steps):
+            coefs[:, row, as_slice(used)] = fitted
+        left_out = null.left_out.copy()
+        left_out[:, self.penalized] = self.standardized.left_out
+        return Fit(coefs, null.rank, left_out, null.separated)
+
+    def refit(self, fit: Fit) -> Fit:
+        used, separated = self.columns.used, np.zeros(len(self.sets), bool)
+        for s, path in enumerate(fit.coefs):
+            rows, refits = self.sets[s], {}
+            for coefs in path:
+                support = (coefs[used] != 0) | ~self.is_penalized
+                if (key := support.tobytes()) not in refits:
+                    refits[key] = self._plain(used[support], coefs.copy()).fit(rows)
+                coefs[:], separated[s] = refits[key].coefs[0, 0], refits[key].separated
+        return replace(fit, separated=separated if len(separated) > 1 else bool(separated[0]))
+
+    def unpenalized(self) -> Fit:
+        path = self._plain(self.columns.used)
+        return Fit.stacked([path.fit(self.sets[s]) for s in range(len(self.sets))])
+
+
+@dataclass(frozen=True, eq=False)
+class PenalizedLikelihood(Penalized):
+    def form(self, n: int, q: int) -> Form:
+        return "rows"
+
+    def problem(self, training: Rows | TrainingSets) -> LikelihoodProblem:
+        """The problem of one training set, or of several that are to step together."""
+        sets = TrainingSets.whole(training) if isinstance(training, Rows) else training
+        return LikelihoodProblem(sets, self)
