@@ -1,30 +1,36 @@
-"""Measure the overfitting test: the size of its p-value, and its verdicts.
+"""Measure the overfitting test: the size of its p-value, and its verdicts on simulated data.
 
-    python validation/overfit.py [--quick] [TABLE ...]
+    python validation/overfit.py [--quick] [--seed N] [TABLE ...]
 
-The tables are size, verdicts, weights and effects, in Markdown. Rates are percentages with
-their Monte Carlo standard errors. The exit status is 1 if a size is outside 4-6% by more than two
-standard errors. --quick uses a tenth of the data sets.
+The tables are printed in Markdown. Rates are percentages with their Monte Carlo standard errors.
+The exit status is 1 if a rate misses its target by more than two standard errors. --quick uses a
+tenth of the data sets. The constants of the test were chosen with --seed 1, and the manual reports
+the default seed.
 """
 
 import argparse
 import sys
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from regcv import Holdout, KFold, LeavePOut, RegcvWarning, Rolling, cv_ols
+from regcv import Holdout, KFold, LeavePOut, OverfitTest, RegcvWarning, Rolling, cv_ols
 from regcv.arrays import Floats
+from regcv.results import validation_of
 
 Generator = np.random.Generator
 Model = tuple[str, pd.DataFrame]
+Maker = Callable[[Generator], Model]
 Table = Iterator[list[str]]
 
 LEVEL = 0.05
+HEADER = ["data", "p ≤ 0.05", "exceeds theory"]
+seed = 0
 misses: list[str] = []
 
 
@@ -46,7 +52,7 @@ def gaussian(rng: Generator, n: int, p: int, **columns: Any) -> Model:
 
 def refitted_ratios(result: Any, p: int, constant: bool, count: int, rng: Generator) -> Floats:
     """Training over validation MSE for new Gaussian data on the same splits, in plain numpy."""
-    run, n = result._run, result.nobs
+    run, n = validation_of(result).run, result.nobs
     labels = run.data.chunk.labels
     masks = np.concatenate([r.roles(labels(r.cells)) for r in run.splits.rounds], axis=1)
     ratios, batch = [], max(1, 2**18 // (n * (p + 2)))
@@ -84,18 +90,11 @@ def size(scale: float) -> Table:
         ("20% holdout", 40, 15, {"cv": Holdout()}),
         ("20% holdout", 300, 20, {"cv": Holdout()}),
         ("20% holdout, 20 repeats", 100, 10, {"cv": Holdout(repeats=20)}),
-        ("5 folds of unequal groups", 200, 10, {"cv": 5, "groups": "group"}),
-        ("leave one of 12 unequal groups out", 200, 10, {"cv": "loo", "groups": "group"}),
-        ("rolling, expanding", 40, 8, {"cv": Rolling("day")}),
-        ("rolling, expanding", 120, 5, {"cv": Rolling("day")}),
-        ("rolling, window of 20", 200, 5, {"cv": Rolling("day", initial=20, window=20)}),
-        ("rolling panel, horizon 2", 400, 10, {"cv": Rolling("year", window=5, horizon=2)}),
         ("given pairs with gaps", 200, 10, {"cv": gaps}),
     ]
     for number, (name, n, p, options) in enumerate(cases):
-        rng, row = np.random.default_rng([1, number]), np.arange(n)
-        group = (12 * (row / n) ** 2).astype(int)
-        formula, data = gaussian(rng, n, p, day=row, year=20 * row // n, group=group)
+        rng = np.random.default_rng([seed, number])
+        formula, data = gaussian(rng, n, p)
         constant = "no intercept" not in name
         result = cv_ols(formula + " - 1" * (not constant), data, **options)
         critical = np.quantile(result.overfit_test().null_ratios, [LEVEL, 0.01])
@@ -106,15 +105,23 @@ def size(scale: float) -> Table:
         yield [name, f"{n:,}", str(p), *(rate(ratios <= value) for value in critical)]
 
 
-def verdict_row(
-    name: str, make: Callable[[Generator], Model], count: float, **options: Any
-) -> tuple[list[str], list[Any]]:
-    rng = np.random.default_rng(list(name.encode()))
-    tests = [cv_ols(*make(rng), **options).overfit_test() for _ in range(int(count))]
-    return [name, rate([t.pvalue <= LEVEL for t in tests]), rate([t.overfit for t in tests])], tests
+def tested(name: str, make: Maker, count: float, **options: Any) -> list[OverfitTest]:
+    """Test `count` data sets, drawn with a seed of their own for each `name`."""
+    rng = np.random.default_rng([seed, *name.encode()])
+    return [cv_ols(*make(rng), **options).overfit_test() for _ in range(int(count))]
+
+
+def judged(name: str, tests: list[OverfitTest], least: float = 0, most: float = 1) -> list[str]:
+    """Start a row of a table, and record a miss if too many or too few tests exceed theory."""
+    hits = [test.exceeds_theory for test in tests]
+    target = float(np.clip(np.mean(hits), least, most))
+    if abs(np.mean(hits) - target) > 2 * np.sqrt(target * (1 - target) / len(hits)):
+        misses.append(name)
+    return [name, rate([test.pvalue <= LEVEL for test in tests]), rate(hits)]
 
 
 def polynomial(rng: Generator, n: int, degree: int) -> Model:
+    """A polynomial fitted to a straight line."""
     x = rng.uniform(-1, 1, n)
     return f"y ~ poly(x, {degree})", pd.DataFrame({"x": x, "y": x + rng.normal(size=n)})
 
@@ -124,20 +131,11 @@ def unequal_variance(rng: Generator) -> Model:
     return linear(x, np.exp(x[:, 0] / 2) * rng.normal(size=100))
 
 
-def clustered(rng: Generator, shared: float) -> Model:
-    """10 clusters of 10 rows share this much of each regressor's variance, and half the error's."""
-    cluster, share = np.arange(100) // 10, np.append(np.full(5, shared), 0.5)
-    z = np.sqrt(share) * rng.normal(size=(10, 6))[cluster]
-    z += np.sqrt(1 - share) * rng.normal(size=(100, 6))
-    return linear(z[:, :5], z[:, 5], cluster=cluster)
-
-
 def verdicts(scale: float) -> Table:
-    yield ["data", "p ≤ 0.05", "flagged", "of those, blamed on the design"]
-    cases: dict[str, Callable[[Generator], Model]] = {
+    yield [*HEADER, "too flexible", "gains from shrinkage", "irregular errors"]
+    cases: dict[str, Maker] = {
         "correct, n=30, p=5": lambda rng: gaussian(rng, 30, 5),
         "correct, n=100, p=20": lambda rng: gaussian(rng, 100, 20),
-        "correct, n=100, p=50": lambda rng: gaussian(rng, 100, 50),
         "lognormal errors, n=100, p=10": lambda rng: linear(
             rng.normal(size=(100, 10)), rng.lognormal(size=100)
         ),
@@ -147,35 +145,134 @@ def verdicts(scale: float) -> Table:
         ),
         "degree-10 polynomial, n=30": lambda rng: polynomial(rng, 30, 10),
         "degree-25 polynomial, n=100": lambda rng: polynomial(rng, 100, 25),
-        "clusters, regressors half shared": lambda rng: clustered(rng, 0.5),
-        "clusters, regressors not shared": lambda rng: clustered(rng, 0),
-        "clusters, regressors 90% shared": lambda rng: clustered(rng, 0.9),
     }
+    power = {"degree-10 polynomial, n=30": 0.783, "degree-25 polynomial, n=100": 0.938}
     for name, make in cases.items():
-        groups = "cluster" if name.startswith("clusters") else None
-        row, tests = verdict_row(name, make, 2000 * scale, groups=groups)
-        flagged = [test for test in tests if test.overfit][: int(50 * scale)]
-        blamed = [test.pvalue_given_design > LEVEL for test in flagged]
-        yield [*row, rate(blamed) if blamed else ""]
+        tests = tested(name, make, 2000 * scale)
+        found = np.array([test.diagnosis for test in tests[: int(200 * scale)]])
+        kinds = ("too flexible", "gains from shrinkage", "irregular errors")
+        shares = (f"{100 * np.mean(found == kind):.0f}" for kind in kinds)
+        yield [*judged(name, tests, least=power.get(name, 0)), *shares]
+
+
+def clustered(rng: Generator, groups: int, size: int, shares: list[float], icc: float) -> Model:
+    """Groups share these parts of the regressors' variances, and `icc` of the errors'."""
+    group, share = np.arange(groups * size) // size, np.append(shares, icc)
+    z = np.sqrt(share) * rng.normal(size=(groups, len(share)))[group]
+    z += np.sqrt(1 - share) * rng.normal(size=z.shape)
+    return linear(z[:, :-1], z[:, -1], group=group)
+
+
+def polynomial_in_groups(rng: Generator) -> Model:
+    group = np.arange(300) // 10
+    x = rng.uniform(-1, 1, 30)[group]
+    y = x + rng.normal(size=30)[group] + rng.normal(size=300)
+    return "y ~ poly(x, 10)", pd.DataFrame({"x": x, "y": y, "group": group})
+
+
+def groups(scale: float) -> Table:
+    yield HEADER
+    regressors = {
+        "5 group-level": [1.0] * 5,
+        "5 half shared": [0.5] * 5,
+        "5 row-level": [0.0] * 5,
+        "3 group-level and 3 row-level": [1.0] * 3 + [0.0] * 3,
+        "40 half shared": [0.5] * 40,
+    }
+    for count, size, kind, icc in [
+        (10, 5, "5 half shared", 0.5),
+        (10, 10, "5 row-level", 0.5),
+        (20, 10, "5 group-level", 0),
+        (20, 10, "5 group-level", 0.5),
+        (20, 10, "5 group-level", 0.9),
+        (50, 20, "3 group-level and 3 row-level", 0.5),
+        (20, 500, "3 group-level and 3 row-level", 0.2),
+        (1000, 5, "40 half shared", 0.5),
+    ]:
+        name = f"{count:,} groups of {size}, {kind} regressors, ICC {icc}"
+        make = partial(clustered, groups=count, size=size, shares=regressors[kind], icc=icc)
+        tests = tested(name, make, 300 * scale, groups="group")
+        yield judged(name, tests, most=0.1 if icc == 0.9 else 0.07)
+    name = "degree-10 polynomial in a group-level x, 30 groups of 10, ICC 0.5"
+    yield judged(name, tested(name, polynomial_in_groups, 300 * scale, groups="group"))
+
+
+def autoregressive(rng: Generator, periods: int, phi: Floats) -> Floats:
+    """A column for each coefficient in `phi`, with variance 1, or a random walk where it is 1."""
+    z = rng.normal(size=(periods, len(phi)))
+    z[1:] *= np.sqrt(np.where(phi < 1, 1 - phi**2, 1))
+    for t in range(1, periods):
+        z[t] += phi * z[t - 1]
+    return z
+
+
+def persistent(rng: Generator, periods: int, size: int, p: int, phi: float, error: float) -> Model:
+    """AR(1) regressors and errors. In a panel, half of each variance is the row's own."""
+    period = np.arange(periods * size) // size
+    z = autoregressive(rng, periods, np.append(np.full(p, phi), error))[period]
+    z += (size > 1) * rng.normal(size=z.shape)
+    return linear(z[:, :-1], z[:, -1], period=period)
+
+
+def own_lags(rng: Generator) -> Model:
+    y = autoregressive(rng, 104, np.array([0.95]))[:, 0]
+    lags = {f"lag{j}": y[4 - j : -j] for j in range(1, 5)}
+    return "y ~ " + " + ".join(lags), pd.DataFrame({"y": y[4:], "period": range(100), **lags})
+
+
+def rolling(scale: float) -> Table:
+    yield HEADER
+    cases: dict[str, tuple[Maker, Rolling]] = {}
+    for periods, size, p, phi, error, horizon, window in [
+        (100, 1, 5, 0, 0, 1, None),
+        (50, 1, 5, 0.95, 0, 1, None),
+        (50, 1, 5, 1, 0, 1, None),
+        (50, 1, 3, 0.9, 0.7, 4, None),
+        (200, 1, 10, 1, 0, 4, None),
+        (200, 1, 5, 0.95, 0, 1, 30),
+        (200, 1, 5, 0.95, 0.8, 1, None),
+        (1000, 1, 40, 1, 0, 1, None),
+        (20, 10, 3, 0.9, 0, 1, None),
+    ]:
+        name = f"{periods:,} periods{f' of {size} rows' * (size > 1)}, p={p}, regressors AR {phi}"
+        name += f", errors AR {error}" * (error > 0) + f", horizon {horizon}" * (horizon > 1)
+        name += f", window {window}" * bool(window)
+        make = partial(persistent, periods=periods, size=size, p=p, phi=phi, error=error)
+        cases[name] = make, Rolling("period", horizon=horizon, window=window)
+    cases["100 periods, four lags of an AR 0.95 response"] = own_lags, Rolling("period")
+    for name, (draw, scheme) in cases.items():
+        yield judged(name, tested(name, draw, 300 * scale, cv=scheme), most=0.07)
+
+
+def weighted(rng: Generator, kind: str, n: int, p: int) -> Model:
+    """A correct model for the population, with an R² of 0.4."""
+    x = rng.normal(size=(20 * n, p)) * np.sqrt(0.4 / p)
+    errors, w = rng.normal(size=20 * n) * np.sqrt(0.6), rng.lognormal(size=20 * n)
+    y, rows = x.sum(axis=1) + errors, np.arange(n)
+    if kind in ("precision", "variance 1 / √w"):
+        errors /= w ** (0.5 if kind == "precision" else 0.25)
+    elif kind == "exp(y)":
+        w = np.exp(y)
+    elif kind != "survey":  # rows are sampled with chance 1 / w
+        w = np.exp(y / 2) if kind == "low y oversampled" else np.where(np.abs(y) > 1, 5.0, 1.0)
+        rows = rng.choice(len(w), n, replace=False, p=1 / w / np.sum(1 / w))
+    return linear(x[rows], errors[rows], w=w[rows])
 
 
 def weights(scale: float) -> Table:
-    yield ["weights", "p ≤ 0.05", "flagged", "read as survey", "as precision"]
-    for n, p in [(50, 5), (100, 20), (500, 50)]:
-        w = np.random.default_rng(n).lognormal(size=n)
-        for kind, power in [("survey", 0), ("precision", 1), ("variance 1 / √w", 0.5)]:
-
-            def make(rng: Generator, p: int = p, w: Floats = w, power: float = power) -> Model:
-                errors = rng.normal(size=len(w)) / w ** (power / 2)
-                return linear(rng.normal(size=(len(w), p)), errors, w=w)
-
-            row, tests = verdict_row(f"{kind}, n={n}, p={p}", make, 2000 * scale, weights="w")
-            kinds = np.array([test.weights for test in tests])
-            yield [*row, *(f"{100 * np.mean(kinds == k):.0f}" for k in ("survey", "precision"))]
+    yield [*HEADER, "read as survey", "as precision"]
+    kinds = ["survey", "precision", "variance 1 / √w"]
+    for kind in [*kinds, "exp(y)", "low y oversampled", "middling y oversampled"]:
+        for n, p in [(50, 5), (200, 10), (1000, 50)]:
+            name, make = f"{kind}, n={n:,}, p={p}", partial(weighted, kind=kind, n=n, p=p)
+            tests = tested(name, make, 300 * scale, weights="w")
+            read = np.array([test.weights for test in tests])
+            shares = (f"{100 * np.mean(read == k):.0f}" for k in kinds[:2])
+            yield [*judged(name, tests, most=0.07), *shares]
 
 
 def effects(scale: float) -> Table:
-    yield ["absorbed effects", "p ≤ 0.05", "flagged", "mean excess, %"]
+    yield [*HEADER, "mean excess, %"]
     unequal = np.repeat(np.arange(40), np.tile([3, 5, 10, 22], 10))
     for name, level in [
         ("10 levels of 10 rows", np.arange(100) // 10),
@@ -187,16 +284,20 @@ def effects(scale: float) -> Table:
             errors = rng.normal(size=len(level)) + rng.normal(size=level.max() + 1)[level]
             return linear(rng.normal(size=(len(level), 5)), errors, level=level)
 
-        row, tests = verdict_row(name, make, 1000 * scale, absorb="level")
-        yield [*row, f"{100 * np.mean([test.excess for test in tests]):.1f}"]
+        tests = tested(name, make, 300 * scale, absorb="level")
+        excess = np.mean([test.excess for test in tests])
+        yield [*judged(name, tests, most=0.07), f"{100 * excess:.1f}"]
 
 
 def main() -> int:
-    tables = {"size": size, "verdicts": verdicts, "weights": weights, "effects": effects}
+    global seed
+    tables = {t.__name__: t for t in (size, verdicts, groups, rolling, weights, effects)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("tables", nargs="*", metavar="TABLE", help=", ".join(tables))
     parser.add_argument("--quick", action="store_true")
+    parser.add_argument("--seed", type=int, default=seed)
     arguments = parser.parse_args()
+    seed = arguments.seed
     if unknown := set(arguments.tables) - set(tables):
         parser.error(f"no such table: {', '.join(sorted(unknown))}")
     warnings.simplefilter("ignore", RegcvWarning)
@@ -208,7 +309,7 @@ def main() -> int:
                     print("|---" * len(row) + "|")
             print()
     for miss in misses:
-        print(f"Size outside 4-6%: {miss}")
+        print(f"Missed its target: {miss}")
     return int(bool(misses))
 
 

@@ -13,7 +13,7 @@ from regcv import KFold, RegcvError, Rolling, cv_ols, theoretical_ratio
 pytestmark = pytest.mark.filterwarnings("ignore::regcv.RegcvWarning")
 
 FORMULA = "y ~ x1 + x2 + g"
-NUMBERS = ["n", "p", "observed_ratio", "expected_ratio", "excess", "pvalue"]
+NUMBERS = ["n", "p", "observed_ratio", "expected_ratio", "excess", "pvalue", "shrinkage_gain"]
 
 
 def numbers(test):
@@ -61,7 +61,7 @@ def test_a_flexible_design_is_flagged_and_blamed(make):
     assert test.overfit
     assert test.pvalue < 0.001 < 0.05 < test.pvalue_given_design
     assert "too flexible" in str(test)
-    assert "does not beat the baseline" in str(test)
+    assert test.diagnosis == "too flexible"
     assert test.worst_rows.leverage.iloc[0] > 0.99
     lenient = result.overfit_test(tolerance=2 * test.excess)
     assert not lenient.overfit
@@ -75,10 +75,10 @@ def test_leverage_within_rounding_of_one_is_still_blamed(make):
 
 
 def test_a_break_is_blamed_on_the_errors(make):
-    data = make(400)
-    data["y"] += 4 * (data.year >= 2007)
-    test = cv_ols(FORMULA, data, cv=Rolling("year")).overfit_test()
-    assert test.overfit
+    data = make(400).assign(day=range(400))
+    data["y"] += 4 * (data.day >= 300)
+    test = cv_ols(FORMULA, data, cv=Rolling("day")).overfit_test()
+    assert (test.exceeds_theory, test.overfit, test.diagnosis) == (True, False, "irregular errors")
     assert test.pvalue_given_design < 0.01
     assert "a break" in str(test)
 
@@ -88,14 +88,71 @@ def test_a_pass_claims_no_more_than_it_shows(data):
     assert not test.overfit
     assert str(test) == "\n".join(test.verdict)
     assert "no overfitting" not in str(test).lower()
-    for words in (
-        "training error",
-        "within theory",
-        "beats the baseline",
-        "drop_terms()",
-        "compare",
-    ):
-        assert words in str(test)
+    assert test.verdict == (test.finding, test.advice)
+    assert test.finding.startswith("The model is in line with theory")
+    assert "drop_terms()" in test.advice
+    assert "baseline" not in str(test)
+
+
+def noise(n, p, seed=0):
+    values = np.random.default_rng(seed).normal(size=(n, p + 1))
+    return pd.DataFrame(values, columns=["y", *(f"x{j}" for j in range(p))])
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_shrinkage_gain_is_that_of_plain_ridge_refits(weighted):
+    data, fold = noise(600, 60), np.arange(600) % 4
+    w = np.exp(np.sin(np.arange(600))) if weighted else np.ones(600)
+    data["y"] += data.x0 / 3
+    x, y = data.drop(columns="y").to_numpy(), data.y.to_numpy()
+    alphas = np.append(0, np.geomspace(1e-3, 100, 60))
+    loss = np.zeros(len(alphas))
+    for train in fold != np.arange(4)[:, None]:
+        share = w * train / (w @ train)
+        z = x - share @ x
+        z /= np.sqrt(share @ z**2)
+        slopes = np.linalg.solve(
+            z.T * share @ z + alphas[:, None, None] * np.eye(60), z.T @ (share * y)
+        )
+        loss += (y - share @ y - slopes @ z.T) ** 2 @ (w * ~train)
+    test = cv_ols("y ~ .", data.assign(fold=fold, w=w), cv="fold", weights="w").overfit_test()
+    assert test.shrinkage_gain == pytest.approx(1 - loss.min() / loss[0], abs=0.002)
+
+
+def test_useless_regressors_gain_from_shrinkage_though_theory_expects_their_gap():
+    data = noise(100, 25)
+    test = cv_ols("y ~ .", data).overfit_test()
+    assert (test.exceeds_theory, test.diagnosis) == (False, "gains from shrinkage")
+    assert f"{test.shrinkage_gain:.0%}" in test.finding
+    assert "cv_ridge" in test.advice
+    assert "cv_" not in test.finding
+    useful = data.assign(y=data.y + 3 * data.drop(columns="y").sum(axis=1))
+    assert cv_ols("y ~ .", useful).overfit_test().diagnosis == "in line"
+
+
+@pytest.mark.parametrize("cv", ["loo", Rolling(np.arange(450))], ids=["loo", "rolling"])
+def test_many_splits_are_merged_for_the_refits(cv):
+    test = cv_ols("y ~ .", noise(450, 50), cv=cv).overfit_test()
+    # Ridge can do no better on pure noise than to predict the mean.
+    assert test.shrinkage_gain == pytest.approx(
+        1 - test.baseline_mse / test.validation_mse, abs=0.03
+    )
+    assert test.pvalue_given_design > 0.05
+
+
+def test_a_large_sample_with_a_small_gap_needs_no_ridge_fit():
+    test = cv_ols("y ~ .", noise(2000, 5)).overfit_test()
+    assert test.diagnosis == "in line"
+    assert "shrinkage_gain" not in vars(test)
+    assert test.shrinkage_gain < 0.01
+
+
+def test_a_significant_but_trivial_gap_is_given_no_pvalue():
+    data = noise(2000, 5)
+    test = cv_ols("y ~ .", data.assign(y=data.y * data.x0**3)).overfit_test()
+    assert test.pvalue < 0.001
+    assert test.diagnosis == "in line"
+    assert "p <" not in str(test)
 
 
 def test_worst_rows(data):
@@ -129,7 +186,7 @@ def test_equal_models_get_equal_tests(data):
         cv_ols(FORMULA, data.assign(y=1e-12 * data.y, x1=1e9 + data.x1)),
         cv_ols(FORMULA, data, engine="statsmodels"),
     ):
-        assert numbers(other.overfit_test()) == pytest.approx(plain, rel=1e-4)
+        assert numbers(other.overfit_test())[:-1] == pytest.approx(plain[:-1], rel=1e-4)
 
 
 def test_repeating_the_same_split_adds_nothing(data):
@@ -156,11 +213,14 @@ def test_an_intercept_left_one_out_has_a_fixed_ratio(make, n):
     test = cv_ols("y ~ 1", make(n), cv="loo").overfit_test()
     assert test.excess == pytest.approx(0, abs=1e-12)
     assert test.pvalue > 0.45
-    assert test.pvalue_given_design == 1
-    assert "is the baseline" in str(test)
+    assert test.pvalue_given_design == 1 or n > 200  # more splits than that are merged
+    assert test.shrinkage_gain == 0
+    assert "compare" in test.advice
 
 
-@pytest.mark.parametrize("options", [{"weights": "w"}, {"cv": KFold(3, repeats=2)}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{"weights": "w"}, {"cv": KFold(3, repeats=2)}, {"cv": Rolling("year")}], ids=str
+)
 def test_partitions_do_not_matter(data, options):
     dd = pytest.importorskip("dask.dataframe")
     whole, parts = (
@@ -169,3 +229,8 @@ def test_partitions_do_not_matter(data, options):
     )
     assert numbers(parts) == pytest.approx(numbers(whole))
     assert parts.pvalue_given_design == whole.pvalue_given_design
+
+
+def test_errors_centred_within_levels_are_refused(data):
+    with pytest.raises(RegcvError, match="without within=True"):
+        cv_ols("y ~ x1", data, absorb="firm", groups="firm", within=True).overfit_test()

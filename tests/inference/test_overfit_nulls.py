@@ -1,19 +1,18 @@
 """The null distributions, against plain refits of simulated data and closed forms."""
 
-from functools import partial
-
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from scipy import stats
 
 from regcv import Holdout, KFold, LeavePOut, Rolling, cv_ols
-from regcv.inference.overfit import fitted
+from regcv.inference.overfit import given_design
 from regcv.inference.overfit.approximation import approximation
-from regcv.inference.overfit.given_design import deletion, refit, routes
-from regcv.inference.overfit.given_design.noise import Noise
+from regcv.inference.overfit.expected import expected_ratio
 from regcv.inference.overfit.simulation import simulation
-from regcv.inference.overfit.weighting import Weighting
+from regcv.inference.overfit.weighting import Corrections, Weighting
+from regcv.results import validation_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::regcv.RegcvWarning")
 
@@ -62,12 +61,14 @@ def assert_calibrated(null, ratios):
 @pytest.mark.parametrize("scheme", SCHEMES)
 def test_both_nulls_match_plain_refits(data, scheme):
     result = cv_ols("y ~ x1 + x2 + x3", data, **SCHEMES[scheme])
-    run = result._validation.run
+    run = validation_of(result).run
     assert (masks(run).sum(axis=2) == result.splits[["n_train", "n_validation"]].T).all(axis=None)
     training, validation = plain_errors(run, 3, 2000)
-    assert_calibrated(approximation(run, True, Weighting()).ratios, training / validation)
-    assert_calibrated(simulation(run, 4, True, Weighting()).ratios, training / validation)
-    gap = training - result.overfit_test().expected_ratio * validation
+    expected, simulated = simulation(run, True, Weighting(), None)
+    approximated = approximation(run, True, expected, Corrections())
+    assert_calibrated(approximated.ratios, training / validation)
+    assert_calibrated(simulated.ratios, training / validation)
+    gap = training - expected * validation
     assert abs(gap.mean()) < 4 * stats.sem(gap)
 
 
@@ -75,7 +76,7 @@ def test_both_nulls_match_plain_refits(data, scheme):
 def test_few_rows_with_and_without_an_intercept(make, constant):
     result = cv_ols(f"y ~ {int(constant)} + x1 + x2 + x3", make(15), cv=5)
     test = result.overfit_test()
-    training, validation = plain_errors(result._validation.run, 3, 20_000, constant)
+    training, validation = plain_errors(validation_of(result).run, 3, 20_000, constant)
     assert_calibrated(test.null_ratios, (training / validation)[:4000])
     gap = training - test.expected_ratio * validation
     assert abs(gap.mean()) < 4 * stats.sem(gap)
@@ -90,8 +91,9 @@ def test_weights_of_either_kind(make, kind):
     result = cv_ols("y ~ x1 + x2 + x3", data, weights="w", cv=5)
     test = result.overfit_test()
     assert test.weights == kind
-    assert f"{kind} weights" in str(test)
-    training, validation = plain_errors(result._validation.run, 3, 4000, w=data.w.to_numpy(), sd=sd)
+    training, validation = plain_errors(
+        validation_of(result).run, 3, 4000, w=data.w.to_numpy(), sd=sd
+    )
     assert_calibrated(test.null_ratios, training / validation)
     assert test.expected_ratio == pytest.approx(training.mean() / validation.mean(), rel=0.01)
 
@@ -103,7 +105,7 @@ def test_weights_between_the_two_kinds(make):
     result = cv_ols("y ~ x1 + x2", data.assign(y=sd * rng.normal(size=len(w))), weights=w, cv=2)
     test = result.overfit_test()
     assert test.weights == "mixed"
-    training, validation = plain_errors(result._validation.run, 2, 1500, w=w, sd=sd)
+    training, validation = plain_errors(validation_of(result).run, 2, 1500, w=w, sd=sd)
     optimism = 1 - training.mean() / validation.mean()
     assert 1 - test.expected_ratio == pytest.approx(optimism, rel=0.2)
 
@@ -116,12 +118,11 @@ def test_a_large_holdout_with_no_slopes_is_an_f_test(make):
 def replayed(route, formula, data, **options):
     """A route's ratio for a column of noise, and the engine's with that noise as the response."""
     result = cv_ols(formula, data, **options)
-    run, noise = result._validation.run, Noise(Weighting(1), 0, 2)
-    training = validation = 0
-    for splits, trained, validated in route(run)(noise):
-        training += (trained[:, 1] / run.scores.train_weight[splits]).sum() / len(run.scores)
-        validation += validated[:, 1].sum() / run.scores.test_weight.sum()
-    errors = noise.rows(run.data.chunk, 0, len(data))[:, 1]
+    run, noise = validation_of(result).run, given_design.Noise(Weighting(), None, 0, 2)
+    trained, validated = map(np.vstack, zip(*route(run, noise), strict=True))
+    training = np.mean(trained[:, 1] / run.scores.train_weight)
+    validation = validated[:, 1].sum() / run.scores.test_weight.sum()
+    errors = next(noise.batches(run.data.chunk))[1][:, 1]
     again = cv_ols(
         formula, data.assign(y=errors / np.sqrt(run.data.chunk.rows().weights)), **options
     )
@@ -132,53 +133,85 @@ def replayed(route, formula, data, **options):
 @pytest.mark.parametrize(
     ("route", "formula", "options"),
     [
-        (refit.by_moments, "y ~ x1 * rare + I(2 * x1)", {"weights": "w"}),
-        (refit.by_rows, "y ~ bs(x1, df=5) + rare", {}),
-        (refit.by_rows, "y ~ x1 + x2", {"absorb": "firm", "weights": "w"}),
+        (given_design.by_moments, "y ~ x1 * rare + I(2 * x1)", {"weights": "w"}),
+        (given_design.by_rows, "y ~ bs(x1, df=5) + rare", {}),
+        (given_design.by_rows, "y ~ x1 + x2", {"absorb": "firm", "weights": "w"}),
+        (given_design.by_rows, "y ~ x1 + rare", {"absorb": ["firm", "g"]}),
     ],
 )
 def test_noise_goes_through_the_same_fits(data, scheme, route, formula, options):
-    ours, engine = replayed(
-        lambda run: partial(route, run), formula, data, **options, **SCHEMES[scheme]
-    )
+    ours, engine = replayed(route, formula, data, **options, **SCHEMES[scheme])
     assert ours == pytest.approx(engine, rel=1e-8)
 
 
-@pytest.mark.parametrize("scheme", ["folds", "repeats", "loo", "subsets", "groups"])
-@pytest.mark.parametrize(
-    ("formula", "options", "tolerance"),
-    [
-        ("y ~ x1 * g", {"weights": "w"}, 1e-8),
-        ("y ~ x1 + x2", {"absorb": "g", "weights": "w"}, 1e-8),
-        ("y ~ 1", {"absorb": "g"}, 1e-8),
-        ("y ~ x1 + rare", {}, 0.01),  # the rule for unseen levels is approximated
-        ("y ~ x1", {"absorb": "rare"}, 0.01),
-    ],
-)
-def test_deletion_matches_refits(data, scheme, formula, options, tolerance):
-    ours, engine = replayed(deletion.Deletion, formula, data, **options, **SCHEMES[scheme])
-    assert ours == pytest.approx(engine, rel=tolerance)
-
-
-@pytest.mark.parametrize("precision", [None, 0.3])
-@pytest.mark.parametrize("cv", [5, Holdout(0.3, repeats=3), "loo"], ids=str)
-def test_shortcuts_for_large_samples_have_the_exact_law(make, cv, precision):
-    data = make(1000)
-    run = cv_ols(
-        "y ~ np.exp(x1) + x2 + rare", data, cv=cv, weights=precision and "w"
-    )._validation.run
-    exact, short = partial(refit.by_moments, run), partial(refit.by_summaries, run)
-    if cv == "loo":
-        exact, short = deletion.Deletion(run), deletion.Deletion(run).row_by_row
-    exact, short = (
-        routes.draws_by(routes.Route(route, cost, 1), run, Weighting(precision)).ratios
-        for route, cost in [(exact, 30), (short, 1)]
-    )
-    assert_calibrated(short, exact)
-
-
 def test_leverage_counts_weights_and_absorbed_levels(data):
-    run = cv_ols("y ~ x1", data, absorb="firm", weights="w")._validation.run
-    x = np.column_stack([data.x1, pd.get_dummies(data.firm)]) * np.sqrt(data[["w"]].to_numpy())
-    leverage = fitted.WholeFit(run).leverage(run.data.chunk, np.arange(len(data)))
-    assert leverage == pytest.approx(np.diag(x @ np.linalg.pinv(x)))
+    rows = cv_ols("y ~ x1", data, absorb=["firm", "g"], weights="w").overfit_test().worst_rows
+    x = np.column_stack([data.x1, pd.get_dummies(data.firm), pd.get_dummies(data.g)])
+    x = x * np.sqrt(data[["w"]].to_numpy())
+    leverage = pd.Series(np.diag(x @ np.linalg.pinv(x)), data.index)
+    assert rows.leverage.to_numpy() == pytest.approx(leverage[rows.index].to_numpy())
+
+
+def in_groups(seed, groups=20, size=8, icc=0.5):
+    """Four group-level regressors, and errors that are correlated within groups."""
+    rng, group = np.random.default_rng(seed), np.arange(groups * size) // size
+    z = rng.normal(size=(groups, 5))[group]
+    z[:, 4] = np.sqrt(icc) * z[:, 4] + np.sqrt(1 - icc) * rng.normal(size=len(group))
+    return pd.DataFrame(z, columns=[*"abcdy"]).assign(unit=group)
+
+
+def in_time(seed):
+    """Four random walks as regressors, and independent errors."""
+    z = np.random.default_rng(seed).normal(size=(40, 5))
+    z[:, :4] = z[:, :4].cumsum(axis=0)
+    return pd.DataFrame(z, columns=[*"abcdy"]).assign(unit=range(40))
+
+
+def test_intraclass_correlation_is_that_of_a_mixed_model():
+    data = in_groups(0).sample(120, random_state=0)
+    mixed = smf.mixedlm("y ~ a + b + c + d", data, groups="unit").fit(reml=True)
+    between = mixed.cov_re.iloc[0, 0]
+    found = cv_ols("y ~ a + b + c + d", data, groups="unit").overfit_test()._dependence
+    assert found.errors.share[0] == pytest.approx(between / (between + mixed.scale), abs=0.02)
+    assert found.regressors.share == pytest.approx(np.ones(4), abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("draw", "options"),
+    [(in_groups, {"groups": "unit", "cv": 5}), (in_time, {"cv": Rolling("unit", horizon=3)})],
+    ids=["groups", "rolling"],
+)
+def test_the_null_has_the_dependence_of_the_data(draw, options):
+    results = [cv_ols("y ~ a + b + c + d", draw(seed), **options) for seed in range(150)]
+    observed = np.median([result.train_mse / result.mse for result in results])
+    null = np.median([result.overfit_test().null_ratios[:500] for result in results[:7]])
+    independent = expected_ratio(validation_of(results[0]).run.scores, True, 1, Corrections())
+    assert abs(null - observed) < abs(independent - observed) / 2
+
+
+def test_the_groups_null_does_not_depend_on_how_regressors_are_combined():
+    data = in_groups(1).assign(a=np.random.default_rng(0).normal(size=160))
+    first, second = (
+        cv_ols(formula, data, groups="unit").overfit_test()
+        for formula in ("y ~ a + b + c", "y ~ I(1000 * c + a) + I(a - b) + b")
+    )
+    assert first.expected_ratio == pytest.approx(second.expected_ratio, rel=1e-6)
+
+
+def test_first_order_dependence_agrees_with_its_simulation():
+    test = cv_ols("y ~ a + b + c + d", in_groups(2, 100, 5), groups="unit").overfit_test()
+    corrections = test._dependence.corrected(Corrections(), test._run, True)
+    ratio = expected_ratio(test._run.scores, True, 1, corrections)
+    assert 1 - ratio == pytest.approx(1 - test.expected_ratio, rel=0.15)
+    tails = approximation(test._run, True, ratio, corrections).ratios, test.null_ratios
+    first_order, simulated = (1 - np.quantile(ratios, 0.05) for ratios in tails)
+    assert first_order == pytest.approx(simulated, rel=0.15)
+
+
+def test_weights_that_depend_on_the_outcome_raise_few_alarms():
+    alarms = 0
+    for seed in range(20):
+        z = np.random.default_rng(seed).normal(size=(1000, 31))
+        data = pd.DataFrame(z).add_prefix("x").rename(columns={"x0": "y"})
+        alarms += cv_ols("y ~ .", data, weights=np.exp(z[:, 0])).overfit_test().pvalue <= 0.05
+    assert alarms <= 2

@@ -9,12 +9,12 @@ import numpy as np
 
 from regcv.arrays import Floats, Ints
 from regcv.errors import RegcvError
-from regcv.inference.overfit.weighting import Weighting
+from regcv.inference.overfit.weighting import Corrections
 from regcv.validate.scores import Scores
 
 
 def is_size(value: float) -> bool:
-    """Whether this is a finite number, zero or more."""
+    """Say whether `value` is a finite number that is not negative."""
     return isinstance(value, Real) and not isinstance(value, bool) and 0 <= value < math.inf
 
 
@@ -49,21 +49,27 @@ def theoretical_ratio(n: float, p: float) -> float:
     return (n - p - 1) / (n + p + 1)
 
 
-def unweighted_errors(rows: Ints, rank: Ints | int, constant: bool) -> tuple[Floats, Floats]:
-    """Expected training and validation MSE with Gaussian regressors, from the inverse Wishart."""
+def gaussian_errors(rows: Ints, rank: Ints | int, constant: bool) -> tuple[Floats, Floats]:
+    """Return each split's expected training and validation MSE, from its training rows and rank.
+
+    These are exact for independent, equally weighted rows with Gaussian regressors. They follow
+    from the mean of an inverse Wishart matrix.
+    """
     m = rows.astype(float)
     scale = (m + 1) * (m - 2) / m if constant else m - 1
     return 1 - rank / m, scale / (m - rank - 1)
 
 
-def expected_ratio(scores: Scores, rank: Ints | int, constant: bool, weights: Weighting) -> float:
-    """Expected training MSE over expected validation MSE, each averaged as the observed one is."""
-    m, held = scores.train_rows, scores.test_weight
-    training, validation = unweighted_errors(m, rank, constant)
-    # Weights make a training set behave as a smaller one, whose training error is this much lower.
-    lower = (1 - rank / (rank + (m - rank) * weights.spare)) / training
+def expected_ratio(scores: Scores, constant: bool, theta: float, corrections: Corrections) -> float:
+    """Return expected training MSE over expected validation MSE, averaged as the observed are.
+
+    `theta` is the share of the error variance that goes as 1 / weight.
+    """
+    m, rank, held = scores.train_rows, scores.rank, scores.test_weight
+    training, validation = gaussian_errors(m, rank, constant)
+    # An inefficient fit behaves as one on fewer rows, whose training error is lower by this factor.
+    lower = (1 - rank / (rank + (m - rank) * corrections.efficiency)) / training
     # The error variance of a set of rows, averaged with their weights, is θ rows / weight + 1 - θ.
-    theta = weights.theta
     trained = theta * m / scores.train_weight + 1 - theta
     validated = theta * scores.test_rows / held + 1 - theta
     training = training * lower ** (1 - theta) * trained

@@ -1,4 +1,4 @@
-"""Single rows under the fit to all rows."""
+"""Residuals and leverages under the least-squares fit to all rows."""
 
 from __future__ import annotations
 
@@ -7,60 +7,59 @@ import pandas as pd
 
 from regcv.arrays import Floats, Ints
 from regcv.data.chunk import Chunk
+from regcv.linalg.rows import Rows
 from regcv.measures import largest
 from regcv.solvers.least_squares import LeastSquares
 from regcv.validate.final import on_all_rows
 from regcv.validate.run import Run
 
-SHOWN = 10
+WORST_ROWS = 10
 
 
-class WholeFit:
-    """Residuals and leverages on demand, so that a few rows cost no pass over the rest."""
+class FullFit:
+    """The fit to all rows. It evaluates chosen rows on demand, without a pass over the others."""
 
     def __init__(self, run: Run) -> None:
-        ols, self.n = LeastSquares(run.data.columns()), run.data.n
-        (self.coefs, self.root), self.effects = on_all_rows(
-            run.data,
-            run.splits.rounds[0].cells,
-            ols,
-            lambda moments: (ols.fit(moments).coefs[0, 0], ols.covariance_root(moments)),
-        )
+        ols = LeastSquares(run.data.columns())
+        fit, self.effects = on_all_rows(run.data, run.splits.rounds[0].cells, ols, ols.fit)
+        self.coefs = fit.coefs[0, 0]
 
-    def coordinates(self, chunk: Chunk, index: Ints) -> tuple[Floats, Floats]:
-        """Some rows of an orthonormal basis, and their residuals times root weights.
+    def rows(self, chunk: Chunk, index: Ints) -> Rows:
+        """Return rows `index` with any absorbed effects taken out."""
+        return self.effects.removed_from(chunk.rows(index))
 
-        Absorbed effects, and the constant that they contain, are not in the basis.
-        """
-        rows, root = chunk.rows(index), self.root
-        if chunk.absorber:
-            rows, root = self.effects.removed_from(rows), root[:, 1:]
-        z = rows.weighted()
-        return z[:-1].T @ root, z[-1] - self.coefs @ z[:-1]
+    def residuals(self, chunk: Chunk, index: Ints) -> Floats:
+        """Return the residuals of rows `index`, times the square roots of their weights."""
+        rows = self.rows(chunk, index)
+        return rows.matrix().times(np.append(-self.coefs, 1)[None])[0] * np.sqrt(rows.weights)
 
-    def leverage(self, chunk: Chunk, index: Ints) -> Floats:
-        basis, rows = self.coordinates(chunk, index)[0], chunk.rows(index)
-        leverage: Floats = np.vecdot(basis, basis)
-        if chunk.absorber:
-            leverage += self.effects.leverage(rows) + rows.weights / self.n
-        return np.minimum(leverage, 1)
+
+def in_sample(chunk: Chunk, share: float) -> Ints:
+    """Pick about `share` of the rows, evenly spread, whatever the partitioning of the data.
+
+    Multiples of the golden ratio do not fall into step with a panel, as every tenth row would.
+    """
+    position = np.arange(chunk.start, chunk.start + len(chunk))
+    return np.flatnonzero(position * ((5**0.5 - 1) / 2) % 1 < share)
 
 
 def worst_rows(run: Run) -> pd.DataFrame:
-    """The rows that add most to the validation error."""
-    fit, total = WholeFit(run), run.scores.test_loss.sum() or np.nan
+    """Tabulate the rows that add most to the validation error."""
+    ols, total = LeastSquares(run.data.columns()), run.scores.test_loss.sum() or np.nan
+    root, effects = on_all_rows(run.data, run.splits.rounds[0].cells, ols, ols.covariance_root)
 
     def part(local: Run) -> list[pd.DataFrame]:
         data, rows = local.data, local.rows
         loss = np.bincount(rows, local.weights * local.errors**2, data.n).astype(float)
-        worst = largest(loss, np.bincount(rows, minlength=data.n) > 0, SHOWN)
+        worst = largest(loss, np.bincount(rows, minlength=data.n) > 0, WORST_ROWS)
+        chosen = effects.removed_from(data.chunk.rows(worst))
+        basis = chosen.weighted()[:-1].T @ root
         table = {
             "error": local.by_row(local.errors)[worst],
             "share": loss[worst] / total,
-            "leverage": fit.leverage(data.chunk, worst),
+            "leverage": np.minimum(np.vecdot(basis, basis) + effects.leverage(chosen), 1),
         }
         return [pd.DataFrame(table, data.design.index[worst])]
 
-    return (
-        pd.concat(run.reduce(part)).sort_values("share", ascending=False, kind="stable").head(SHOWN)
-    )
+    table = pd.concat(run.reduce(part))
+    return table.sort_values("share", ascending=False, kind="stable").head(WORST_ROWS)

@@ -1,35 +1,16 @@
-"""The verdict in plain words."""
+"""The sentences of the verdict, and two phrases that summaries and reports use as well."""
 
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
-
-import numpy as np
-
-from regcv.validate.run import Run
-from regcv.validate.scores import Status
-
-if TYPE_CHECKING:
-    from regcv.inference.overfit.result import OverfitTest
-
-_WEIGHTS = {
-    None: "",
-    "survey": " with survey weights",
-    "precision": " with precision weights",
-    "mixed": " with these weights",
-}
-_BLIND = "The test cannot see useless regressors, or terms chosen by looking at all the rows"
+from typing import NamedTuple
 
 
-def verdict(test: OverfitTest, run: Run) -> tuple[str, ...]:
-    if math.isnan(test.observed_ratio):
-        return (
-            "The model fits training and held-out rows exactly, so there is no error to compare.",
-            "Unless the data are free of noise, a regressor contains the response: find it with "
-            "drop_terms().",
-        )
-    return _optimism(test), _gap(test, run), _baseline(test, run)
+class Verdict(NamedTuple):
+    """What the test found, for any reader, and what to do about it in Python."""
+
+    finding: str
+    advice: str
 
 
 def _percent(share: float) -> str:
@@ -38,7 +19,7 @@ def _percent(share: float) -> str:
 
 
 def against(ratio: float) -> str:
-    """How one error compares with another, as the words that go between them."""
+    """Put the ratio of two errors into the words that go between them, such as "25% above"."""
     if ratio == math.inf:
         return "infinitely above"
     if ratio >= 2:
@@ -52,59 +33,63 @@ def against(ratio: float) -> str:
 
 
 def p_equals(pvalue: float) -> str:
+    """Write a p-value as it stands in a sentence: "p = 0.031" or "p < 0.001"."""
     return "p < 0.001" if pvalue < 0.001 else f"p = {pvalue:.{3 if pvalue < 0.1 else 2}f}"
 
 
-def _optimism(test: OverfitTest) -> str:
-    observed = test.validation_mse / test.train_mse if test.train_mse else math.inf
-    model = f"{test.p + 1:,.0f} coefficient{'s' * (round(test.p) > 0)} on {test.n:,.0f} rows"
-    weights = _WEIGHTS[test.weights]
-    return (
-        f"Validation error is {against(observed)} training error. For a correct model of {model}"
-        f"{weights}, theory expects {against(1 / test.expected_ratio)}."
+EXACT_FIT = Verdict(
+    "The model fits training and held-out rows exactly, so there is no error to compare.",
+    "Unless the data are free of noise, a regressor contains the response: find it with "
+    "drop_terms().",
+)
+
+
+def _excess(excess: float, pvalue: float) -> str:
+    return f"validation error is {against(1 + excess)} what theory predicts ({p_equals(pvalue)})"
+
+
+def too_flexible(excess: float, pvalue: float) -> Verdict:
+    return Verdict(
+        f"Overfit: the model is too flexible for these rows. Its {_excess(excess, pvalue)}.",
+        "Use fewer terms or cv_ridge, and see worst_rows for where it fails.",
     )
 
 
-def _gap(test: OverfitTest, run: Run) -> str:
-    size = f"validation error is {against(1 + test.excess)} what theory predicts"
-    size += f" ({p_equals(test.pvalue)})"
-    if test.overfit:
-        return f"Overfit: {size}. {_cause(test, run)}"
-    if test.pvalue <= test.level and test.excess > 0:
-        return (
-            f"The gap exceeds theory, but by less than the {_percent(test.tolerance)} "
-            f"tolerance: {size}."
-        )
-    if test.excess > max(test.tolerance, 0.1):
-        return f"Inconclusive: {size}, which chance could explain with this few rows."
-    return f"The gap is within theory: {size}."
-
-
-def _cause(test: OverfitTest, run: Run) -> str:
-    given = f"{p_equals(test.pvalue_given_design)} given the design"
-    if test.pvalue_given_design > test.level:
-        return (
-            f"The design explains it ({given}): the model is too flexible for these rows, or a few "
-            "of high leverage force it to extrapolate. See worst_rows."
-        )
-    suspects, worst = "outliers, unequal variance, dependence or a break", test.worst_rows.iloc[0]
-    if np.any(run.scores.status & Status.UNSEEN_LEVEL):
-        suspects = "levels unseen in training, outliers or unequal variance"
-    elif worst.share > 0.5 and worst.leverage > 0.5:
-        suspects = f"one row of high leverage, which has {_percent(worst.share)} of the error"
-    elif run.splits.kind == "rolling":
-        suspects = "a break or drift over time, serial correlation or outliers"
-    elif run.splits.grouped:
-        suspects = "effects shared within groups, outliers or unequal variance"
-    return f"The design does not explain it ({given}): look for {suspects}. See worst_rows."
-
-
-def _baseline(test: OverfitTest, run: Run) -> str:
-    if test.p == 0 and run.data.recipe.constant is not None:
-        return "The model is the baseline, the training mean. Use compare to try it against others."
-    ratio = test.validation_mse / test.baseline_mse if test.baseline_mse else math.inf
-    standing = "beats" if ratio < 1 else "does not beat"
-    return (
-        f"The model {standing} the baseline: its error is {against(ratio)} that of the training "
-        f"mean. {_BLIND}: try drop_terms() and compare."
+def gains_from_shrinkage(gain: float) -> Verdict:
+    return Verdict(
+        "The model would gain from shrinkage: ridge regression lowers its validation error by "
+        f"{_percent(min(gain, 0.99))}.",
+        "Use cv_ridge or cv_lasso, or fewer terms.",
     )
+
+
+def irregular_errors(excess: float, pvalue: float, causes: str) -> Verdict:
+    return Verdict(
+        f"The errors are irregular: {_excess(excess, pvalue)}, and shrinkage would do little about "
+        f"it. The usual causes are {causes}.",
+        "See worst_rows for where the model fails.",
+    )
+
+
+def in_line(gap: str, has_terms: bool) -> Verdict:
+    """`gap` is a clause from `within_chance` or `within_tolerance`."""
+    return Verdict(
+        f"The model is in line with theory: {gap}.",
+        "Some terms may still be useless: check them with drop_terms()."
+        if has_terms
+        else "Use compare to try it against models with regressors.",
+    )
+
+
+def within_chance(ratio: float, pvalue: float, setting: str) -> str:
+    """`ratio` is validation over training error, and `setting` is such as " with these groups"."""
+    if ratio <= 1:
+        return "validation error is no higher than training error"
+    return (
+        f"validation error is {against(ratio)} training error, which is not unusual for a correct "
+        f"model of this size{setting} ({p_equals(pvalue)})"
+    )
+
+
+def within_tolerance(tolerance: float) -> str:
+    return f"validation error is within the tolerance, {_percent(tolerance)}, of its prediction"

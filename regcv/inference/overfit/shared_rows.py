@@ -1,4 +1,4 @@
-"""How the splits share rows: all that the null distribution needs to know about a scheme."""
+"""How many rows the splits share, which is all that the approximation needs to know of them."""
 
 from __future__ import annotations
 
@@ -14,13 +14,14 @@ from regcv.data.chunk import Chunk
 from regcv.splits import Round
 from regcv.validate.run import Run
 
-ORIGINS, LAGS = 128, 64  # pairs of splits sampled within a round
+# Within a round, about this many splits are each paired with those at this many distances.
+SAMPLED, LAGS = 128, 64
 COMPARED = 48  # splits whose rows are compared between rounds
 
 
 @dataclass(frozen=True, eq=False)
 class SplitPairs:
-    """Ordered pairs of splits (s, t), each standing for `count` pairs like it."""
+    """A sample of ordered pairs of splits (s, t). Each stands for `count` pairs like it."""
 
     s: Ints
     t: Ints
@@ -29,10 +30,10 @@ class SplitPairs:
 
 
 def row_totals(run: Run, values: Floats) -> Floats:
-    """Σ a², Σ a³ and Σ a b over the rows, for (3, S) `values` of the splits.
+    """Return Σ a², Σ a³ and Σ a b over the rows, given three `values` for each of S splits.
 
-    A row's a adds the first value of each split that trains on it, and the second of each that
-    validates it. Its b adds the third value of each split that trains on it.
+    For one row, a is the sum of the first value over the splits that train on it and of the second
+    over those that validate it. b is the sum of the third over the splits that train on it.
     """
     rounds = run.splits.rounds
     parts = np.split(values, run.splits.starts[1:-1], axis=1)
@@ -57,13 +58,13 @@ def row_totals(run: Run, values: Floats) -> Floats:
 
 
 def _held(round_: Round, values: Floats) -> Floats:
-    """For each cell, and last for unused rows, the sum of the values of splits that validate it."""
+    """Sum `values` over the splits that validate each cell. The last entry is for unused rows."""
     each = np.repeat(values, round_.held.shape[1])
     return np.bincount(round_.held.ravel(), each, round_.cells.count + 1).astype(float, copy=False)
 
 
 def _trained(round_: Round, values: Floats) -> Floats:
-    """The same for the splits that train on it."""
+    """Sum `values` over the splits that train on each cell. The last entry is for unused rows."""
     if round_.window is None:
         return np.append(values.sum() - _held(round_, values)[:-1], 0)
     opened, closed = (np.bincount(edge, values, round_.cells.count + 1) for edge in round_.window.T)
@@ -71,9 +72,9 @@ def _trained(round_: Round, values: Floats) -> Floats:
 
 
 def pairs(run: Run) -> Iterator[SplitPairs]:
-    """A weighted sample of all ordered pairs of splits, complete where there are few."""
+    """Yield a weighted sample of the ordered pairs of splits, or all of them if they are few."""
     rounds, starts = run.splits.rounds, run.splits.starts
-    chosen = _middles(len(rounds), COMPARED)
+    chosen = _evenly_spaced(len(rounds), COMPARED)
     for number in chosen:
         round_, start = rounds[number], starts[number]
         sizes = run.data.sizes(round_.cells)
@@ -84,21 +85,27 @@ def pairs(run: Run) -> Iterator[SplitPairs]:
         yield _between_rounds(run, starts)
 
 
-def _middles(count: int, most: int) -> Ints:
-    """The middles of up to `most` equal stretches of range(count)."""
+def _evenly_spaced(count: int, most: int) -> Ints:
+    """Return at most `most` evenly spaced integers from range(count)."""
     taken = min(count, most)
     return (2 * np.arange(taken) + 1) * count // (2 * taken)
 
 
 def _complements(n: float, v: Floats, w: Floats, both: Floats) -> Floats:
-    """`shared` for splits that train on all the other rows."""
+    """Return `SplitPairs.shared` for splits that train on all the n rows that they do not validate.
+
+    The two splits validate v and w rows, of which `both` are the same.
+    """
     return np.array([[n - v - w + both, w - both], [v - both, both]], float)
 
 
 def _cells(round_: Round, sizes: Ints) -> tuple[Ints, Ints, Floats, Floats]:
-    """Pairs of splits that each validate one cell. Neighbours share most, so all are taken."""
+    """Sample pairs of splits that each validate one cell, as the fields of `SplitPairs`.
+
+    Nearby rolling origins share the most rows, so short distances are sampled the most densely.
+    """
     total = len(round_)
-    origins, own = _middles(total, ORIGINS), _middles(total, ORIGINS * LAGS)
+    origins, own = _evenly_spaced(total, SAMPLED), _evenly_spaced(total, SAMPLED * LAGS)
     edges = np.arange(1, total + 1)
     if total > LAGS:
         edges = np.unique(np.geomspace(1, total, 2 * LAGS).round().astype(int))
@@ -123,13 +130,13 @@ def _cells(round_: Round, sizes: Ints) -> tuple[Ints, Ints, Floats, Floats]:
 
 
 def _subsets(round_: Round, sizes: Ints) -> tuple[Ints, Ints, Floats, Floats]:
-    """Pairs of subsets of the cells, all of them or a random sample.
+    """Summarise the pairs of splits that each validate several cells, as in leave-p-out.
 
-    Their overlap is hypergeometric, and their covariance nearly quadratic in it. So two overlaps,
-    a standard deviation either side of the mean, stand for them all.
+    The overlap of two validation sets is hypergeometric, and the covariance is nearly quadratic in
+    it. So two overlaps, one standard deviation either side of the mean, stand for all the pairs.
     """
     total, n, cells = len(round_), float(sizes.sum()), round_.cells.count
-    s = _middles(total, ORIGINS)
+    s = _evenly_spaced(total, SAMPLED)
     v = sizes[round_.held[s]].sum(axis=1).astype(float)
     width = round_.held.shape[1]
     possible = math.comb(cells, min(width, cells - width, 8))  # enough to tell few from many
@@ -141,9 +148,9 @@ def _subsets(round_: Round, sizes: Ints) -> tuple[Ints, Ints, Floats, Floats]:
 
 
 def _between_rounds(run: Run, starts: Ints) -> SplitPairs:
-    """Pairs of splits from different rounds, whose rows are compared as bits."""
+    """Sample pairs of splits from different rounds, and count their common rows with bit masks."""
     rounds, total = run.splits.rounds, starts[-1]
-    chosen = _middles(total, COMPARED)
+    chosen = _evenly_spaced(total, COMPARED)
     owner = np.searchsorted(starts, chosen, side="right") - 1
     i, j = np.nonzero(owner[:, None] < owner)
 

@@ -1,0 +1,64 @@
+"""How much ridge regression would lower the cross-validated error of a least-squares fit."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from regcv.inference.overfit.fewer_splits import with_fewer_splits
+from regcv.solvers import penalized_path
+from regcv.solvers.penalty import Penalty
+from regcv.validate.driver import cross_validate
+from regcv.validate.run import Run
+
+PENALTIES = np.geomspace(100, 1e-4, 19)  # on standardised columns
+# On a small sample the gain depends much on how the rows fell into folds, so they are redrawn.
+SMALL_SAMPLE, STEADY_SPLITS = 500, 50
+# Each split costs an eigendecomposition. The splits used, times the columns cubed, stay under WORK.
+WORK, MOST_COLUMNS = 1_500_000_000, 2000
+
+
+def shrinkage_gain(run: Run) -> float:
+    """Return the share of the validation error that ridge removes at its best penalty.
+
+    It is NaN if the design has too many columns.
+    """
+    data = run.data
+    columns = data.columns(penalized=True)
+    if not columns.used.any():
+        return 0.0
+    if data.q > MOST_COLUMNS:
+        return math.nan
+    run = with_fewer_splits(_repeated(run))
+    first, affordable = run.splits.rounds[0], max(WORK // data.q**3, 1)
+    if len(run.splits) > affordable:
+        rounds = (first[:: -(-len(first) // affordable)],)
+        run = replace(run, splits=replace(run.splits, rounds=rounds))
+    penalty = Penalty(np.append(0.0, np.ones(data.q)), l1_ratio=0)
+    ridge = cross_validate(
+        data, run.splits.rounds, penalized_path(columns, run.family, penalty, PENALTIES)
+    )
+    return max(1 - float(ridge.loss.min() / run.scores.loss[0]), 0)
+
+
+def may_gain(run: Run, share: float) -> bool:
+    """Say whether the gain could exceed `share`, which on a large sample needs no ridge fit.
+
+    Where every row is validated, ridge does no better on them than least squares does in training.
+    """
+    if run.splits.kind != "folds" or run.data.n <= SMALL_SAMPLE:
+        return True
+    return bool(run.scores.training.mean() < (1 - share) * run.scores.loss[0])
+
+
+def _repeated(run: Run) -> Run:
+    """Add random splits, drawn by the same scheme, to those of a small sample."""
+    splits, data = run.splits, run.data
+    repeats = min(STEADY_SPLITS // len(splits), 10)
+    if data.n > SMALL_SAMPLE or not splits.random or splits.scheme is None or repeats < 2:
+        return run
+    more = [splits.scheme.splits(data.observations, [i, 2]) for i in range(1, repeats)]
+    rounds = tuple(round_ for drawn in (splits, *more) for round_ in drawn.rounds)
+    return replace(run, splits=replace(splits, rounds=rounds))
