@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from regcv.arrays import Floats, Ints, Invariance
 from regcv.data.absorber import Absorber, Effects
 from regcv.families.family import Family
-from regcv.formula import Design, Recipe
+from regcv.formula import Design
+from regcv.linalg.reading import Read, reader, typical_values, with_columns
 from regcv.linalg.recoding import Recoding
-from regcv.linalg.rows import Rows, as_slice
+from regcv.linalg.rows import Rows
 from regcv.splits.cells import Cells, RowRange
 
 
@@ -31,15 +33,11 @@ def typical_row(design: Design, family: Family) -> Floats:
     rare dummy stays exactly 0. Only a model with a constant can be shifted.
     """
     rows = np.linspace(0, len(design.response) - 1, 33).astype(int)
-    some = np.sort(np.column_stack([design.matrix[rows], _target(design, family)[rows]]), axis=0)
-    shift = np.append(0, some[len(some) // 2]) * (design.recipe.constant is not None)
+    middle = np.sort(_target(design, family)[rows])[len(rows) // 2]
+    shift = np.concatenate([[0], typical_values(design.matrix, rows), [middle]])
+    shift *= design.recipe.constant is not None
     shift[-1] *= family.least_squares
     return shift
-
-
-def moments_size(recipe: Recipe) -> int:
-    """How many numbers the moments of one cell hold."""
-    return (len(recipe.names) + 2) ** 2 + 2 * sum(len(f.levels) for f in recipe.factors) + 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +49,14 @@ class Chunk:
     absorber: Absorber
     start: int = 0  # how many rows of the data come before this chunk
     reordered: bool = False  # whether its rows came in another order on an earlier pass
+    stays_in_memory: bool = True  # False for a partition of a Dask frame
 
     def __len__(self) -> int:
         return len(self.design.response)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The state without the reader, whose views of the design would be pickled as copies."""
+        return {name: value for name, value in vars(self).items() if name != "_read"}
 
     def labels(self, cells: Cells) -> Ints:
         """The cell of each row."""
@@ -64,7 +67,8 @@ class Chunk:
         """Some rows, or all, with the columns as they were built from all rows."""
         index = np.arange(len(self)) if index is None else index
         offsets = None if self.family.least_squares else self.design.offset
-        return Rows(self._read, index, self.weights, *self._places, self.shift, None, offsets)
+        layout = self.weights, *self._places, self.shift
+        return Rows(self._read, index, *layout, None, offsets, self.stays_in_memory)
 
     def trained_on(
         self, train: Ints, invariance: Invariance, change: Recoding | None = None
@@ -78,40 +82,15 @@ class Chunk:
         rows = self.rows(train)
         if len(train) < len(self) and self.design.relearned(invariance):
             columns, values = self.design.relearn(train, invariance)
-            shifted = np.subtract(values.T, self.shift[1 + columns, None], order="C")
-
-            def read(some: Ints, index: Ints) -> Floats:
-                z = self._read(some, index)
-                _, here, there = np.intersect1d(some, 1 + columns, True, return_indices=True)
-                z[here] = shifted[as_slice(there)].take(index, axis=1)
-                return z
-
-            rows = replace(rows, read=read)
+            rows = replace(rows, read=with_columns(rows.read, 1 + columns, values, self.shift))
         if change is not None:
             rows = rows.transformed(change)
         effects = self.absorber.fit(rows)
         return effects.removed_from(rows), effects
 
     @cached_property
-    def _target(self) -> Floats:
-        return _target(self.design, self.family)
-
-    def _read(self, columns: Ints, index: Ints) -> Floats:
-        z, x = np.empty((len(columns), len(index))), self.design.matrix.T
-        first, last = columns.searchsorted((1, len(x) + 1))
-        wanted, rows = as_slice(columns[first:last] - 1), as_slice(index)
-        shift, middle = self.shift[columns, None], slice(first, last)
-        z[:first] = 1 - shift[:first]
-        if last < len(columns):
-            z[last] = self._target[rows] - shift[last]
-        if isinstance(rows, slice):
-            values = x[wanted, rows]
-        elif isinstance(wanted, slice):  # "clip" only spares numpy a buffer
-            values = x[wanted].take(index, axis=1, out=z[middle], mode="clip")
-        else:
-            values = x[wanted[:, None], index]
-        np.subtract(values, shift[middle], out=z[middle])
-        return z
+    def _read(self) -> Read:
+        return reader(self.design.matrix, _target(self.design, self.family), self.shift)
 
     @cached_property
     def _places(self) -> tuple[Ints, int]:

@@ -54,7 +54,8 @@ class _ChunkReader:
             )
         weights = None if design.weights is None else design.weights / self.mean_weight
         reordered = checksum(design.response) != surveyed
-        return part(Chunk(design, self.family, self.shift, weights, Absorber(), start, reordered))
+        chunk = Chunk(design, self.family, self.shift, weights, Absorber(), start, reordered, False)
+        return part(chunk)
 
 
 def _task(fn: Any, *args: Any) -> Any:
@@ -100,6 +101,7 @@ class DaskData(Data):
         n, passed = sum(survey.used for survey in surveys), sum(survey.passed for survey in surveys)
         observations = Observations(n, outline.keys, None, passed, key_rows=outline.key_rows)
         shift = typical_row(outline.model, family)
+        self.footprint = Chunk(outline.model, family, shift, None, Absorber()).rows().footprint(n)
         outline = outline.without_rows()
         super().__init__(outline.model, family, shift, observations, progress)
         self.absorber, self.dropped, self.rows_dropped = Absorber(), outline.dropped, passed - n

@@ -18,12 +18,13 @@ import pandas as pd
 from regcv.arrays import Codes, Floats, Ints, Invariance
 from regcv.data.absorber import Absorber
 from regcv.data.cache import Cache
-from regcv.data.chunk import Chunk, moments_size, typical_row
+from regcv.data.chunk import Chunk, typical_row
 from regcv.data.membership import Membership
 from regcv.families.family import Family
 from regcv.formula import Design, read_keys
 from regcv.formula.frames import needs_all_rows
 from regcv.linalg.columns import Columns
+from regcv.linalg.rows import Footprint
 from regcv.splits import Observations
 from regcv.splits.cells import Cells
 
@@ -43,6 +44,7 @@ class Data(ABC):
     weighted: bool
     dropped: dict[str, int]  # rows lost to each cause
     rows_dropped: int
+    footprint: Footprint
 
     def __init__(
         self,
@@ -59,7 +61,7 @@ class Data(ABC):
         self.keys, self.progress = observations.keys, progress
         self.n: int = observations.n
         self.q: int = len(shift) - 2
-        self.cache, self.moments_size = Cache(), moments_size(design.recipe)
+        self.cache = Cache()
         self._description = design
 
     @abstractmethod
@@ -115,11 +117,11 @@ class Data(ABC):
         """
         used = np.arange(self.q + 1)
         if self.recipe.constant is None:
-            return Columns(used[1:], self.recipe.alias_blocks)
+            return Columns(used[1:], self.recipe.alias_blocks, self.absorber.factors)
         (stand_ins,) = np.nonzero(self.recipe.constant)
         if len(stand_ins) == 1 or not penalized:
             used = np.delete(used, 1 + stand_ins[0])
-        return Columns(used, self.recipe.alias_blocks)
+        return Columns(used, self.recipe.alias_blocks, self.absorber.factors)
 
     def params(self, coefs: Floats, origin: bool = True) -> Floats:
         """From (..., q + 1) coefficients of the shifted columns to the design's own (..., q).
@@ -134,7 +136,7 @@ class Data(ABC):
     @cached_property
     def affordable(self) -> int:
         """How many cells' moments may be held at once: 64 MB, or a twentieth of the design."""
-        return max(2**23, self.n * self.q // 20) // self.moments_size
+        return max(2**23, self.n * self.footprint.row // 20) // self.footprint.moments
 
 
 class InMemory(Data):
@@ -147,8 +149,8 @@ class InMemory(Data):
         observations = Observations(len(chunk), design.keys, design.rows, passed, classes)
         super().__init__(design, chunk.family, chunk.shift, observations, progress)
         self.absorber, self.weighted = chunk.absorber, chunk.weights is not None
-        self.dropped = design.dropped
-        self.rows_dropped = design.rows_dropped
+        self.dropped, self.rows_dropped = design.dropped, design.rows_dropped
+        self.footprint = chunk.rows(np.empty(0, np.intp)).footprint(self.n)
 
     @classmethod
     def of(

@@ -17,9 +17,11 @@ def can_hold(data: Data, cells: Cells) -> bool:
     """Whether the moments of all these cells may be held at once.
 
     A few cells may take as much memory as the design, since the other way is a pass for each.
+    Sparse moments grow with the rows, and take about as much as a few of the design's columns.
     """
-    few = data.in_memory and cells.count <= min(128, data.n // (data.q + 2))
-    return few or cells.count <= data.affordable
+    size, count = data.footprint, cells.count
+    few = count <= (32 if size.sparse else min(128, data.n * size.row // size.moments))
+    return (few and data.in_memory) or count <= data.affordable
 
 
 def cell_moments(data: Data, cells: Cells, rooted: bool, edges: Ints | None = None) -> Moments:

@@ -1,67 +1,57 @@
-"""Finding the constant in a model that has no intercept term."""
+"""Finding the constant in a model that has no intercept term.
 
+The columns of "y ~ 0 + g" add up to 1, so that model has an intercept in all but name. Knowing
+this lets the fit centre its columns, and keeps a penalty off the common level.
+"""
+
+from collections.abc import Iterator
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
 from regcv.arrays import Floats, Ints
 from regcv.formula.layout import Layout
+from regcv.linalg.blocks import BlockMatrix, DesignMatrix
 from regcv.linalg.coding import Coding, Dummies
 
 _TOLERANCE = 1e-12
-_SCREEN = 32  # rows on which a candidate is tried before all of them
+_SAMPLE = 32  # rows on which a candidate is tried before it is tried on all
 
 
-def find_constant(matrix: Floats, layout: Layout, fixed: Ints) -> Floats | None:
-    """A vector c with `matrix @ c == 1`, or None.
+def find_constant(matrix: DesignMatrix, layout: Layout, fixed: Ints) -> Floats | None:
+    """A vector c with `matrix @ c == 1`, or None if there is none.
 
     `fixed` lists the columns that are the same in every split. Only they may combine freely: that
     x and center(x) differ by a constant is an accident of the rows that center learned on.
     """
-    n, q = matrix.shape
-    constant = np.zeros(q)
+    constant = np.zeros(matrix.shape[1])
     if () in layout.terms:
         constant[0] = 1.0
         return constant
-    # Fully coded factors span the constant in every cell, the empty ones too.
+    # Fully coded factors span the constant at every combination of levels, observed or not.
     for sub in layout.subterms():
         if all(sub.full.get(code) for code in sub.factors) and sub.start in fixed:
-            ones = [_giving_ones(layout.coding(sub, code)) for code in reversed(sub.factors)]
+            ones: list[Any] = [
+                _giving_ones(layout.coding(sub, code)) for code in reversed(sub.factors)
+            ]
             if all(one.any() for one in ones):
                 constant[sub.start : sub.stop] = reduce(np.kron, ones)
                 return constant
-    screen = matrix[:: max(1, n // _SCREEN)]
-
-    for j in fixed[((screen == screen[0]).all(axis=0) & (screen[0] != 0))[fixed]]:
-        if (matrix[:, j] == matrix[0, j]).all():
-            constant[j] = 1 / matrix[0, j]
-            return constant
-
-    # A spline basis sums to one, and so may a run of the user's dummies.
-    runs = [(sub.start, sub.stop) for sub in layout.subterms() if sub.stop - sub.start > 1]
-    totals = np.cumsum(np.column_stack([np.zeros(len(screen)), screen == 1]), axis=1)
-    steps = totals - totals[0]
-    indicator = np.append(((screen == 0) | (screen == 1)).all(axis=0), False)
-    for start in np.flatnonzero(indicator).tolist():
-        for stop in range(start + 1, q + 1):
-            if not indicator[stop - 1] or totals[0, stop] > totals[0, start] + 1:
-                break
-            if totals[0, stop] > totals[0, start] and (steps[:, stop] == steps[:, start]).all():
-                runs.append((start, stop))
-    for start, stop in runs:
-        if _is_one(screen[:, start:stop].sum(axis=1)) and _is_one(
-            matrix[:, start:stop].sum(axis=1)
-        ):
-            constant[start:stop] = 1.0
-            return constant
-
-    # Any other combination, such as shares. With few rows one exists by chance and means nothing.
-    if not 0 < len(fixed) < n - 1:
+    sample = matrix[:: max(1, len(matrix) // _SAMPLE)]
+    for columns, value in _candidates(sample, layout, fixed):
+        if _is_one(sample[:, columns].sum(axis=1) * value):
+            constant[columns] = value
+            if _is_one(matrix @ constant):
+                return constant
+            constant[columns] = 0
+    if not isinstance(matrix, BlockMatrix):
+        return _any_combination(matrix, fixed)
+    found = _any_combination(matrix.numbers.T, np.flatnonzero(np.isin(matrix.dense_columns, fixed)))
+    if found is None:
         return None
-    few = matrix[:: max(1, n // (2 * len(fixed) + _SCREEN))]
-    if _solve(few, fixed) is None:
-        return None
-    return _solve(matrix, fixed)
+    constant[matrix.dense_columns] = found
+    return constant
 
 
 def _giving_ones(coding: Coding) -> Floats:
@@ -72,7 +62,39 @@ def _giving_ones(coding: Coding) -> Floats:
     return coefs * _is_one(coding.effects(coefs))
 
 
-def _solve(matrix: Floats, fixed: Ints) -> Floats | None:
+def _candidates(sample: Floats, layout: Layout, fixed: Ints) -> Iterator[tuple[slice, float]]:
+    """Runs of columns that may add up to a constant, each with one over that constant."""
+    for j in fixed[((sample == sample[0]).all(axis=0) & (sample[0] != 0))[fixed]]:
+        yield slice(j, j + 1), 1 / sample[0, j]
+    for sub in layout.subterms():  # such as a spline basis
+        if sub.stop - sub.start > 1:
+            yield slice(sub.start, sub.stop), 1.0
+    # A run of the user's own dummies has exactly one 1 in each row.
+    totals = np.cumsum(np.column_stack([np.zeros(len(sample)), sample == 1]), axis=1)
+    steps = totals - totals[0]
+    is_dummy = ((sample == 0) | (sample == 1)).all(axis=0)
+    for sub in filter(layout.is_wide, layout.subterms()):
+        is_dummy[sub.start : sub.stop] = False
+    for start in np.flatnonzero(is_dummy).tolist():
+        for stop in range(start + 1, len(is_dummy) + 1):
+            if not is_dummy[stop - 1] or totals[0, stop] > totals[0, start] + 1:
+                break
+            if totals[0, stop] > totals[0, start] and (steps[:, stop] == steps[:, start]).all():
+                yield slice(start, stop), 1.0
+
+
+def _any_combination(matrix: Floats, fixed: Ints) -> Floats | None:
+    """Any combination of the `fixed` columns that is 1, as when shares add up."""
+    n = len(matrix)
+    if not 0 < len(fixed) < n - 1:  # with so few rows, one exists by chance and means nothing
+        return None
+    if _regress_ones(matrix[:: max(1, n // (2 * len(fixed) + _SAMPLE))], fixed) is None:
+        return None
+    return _regress_ones(matrix, fixed)
+
+
+def _regress_ones(matrix: Floats, fixed: Ints) -> Floats | None:
+    """The coefficients of 1 on the `fixed` columns, if the fit is exact."""
     gram = (matrix.T @ matrix)[np.ix_(fixed, fixed)]
     scale = np.sqrt(np.diag(gram))
     scale[scale == 0] = 1.0

@@ -20,13 +20,14 @@ from regcv.formula.values import (
     plain,
     take,
 )
+from regcv.linalg.blocks import DesignMatrix
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Design:
     """A formula evaluated on the n observations that have everything it needs, in q columns."""
 
-    matrix: Floats  # (n, q), in Fortran order
+    matrix: DesignMatrix  # (n, q); an array in Fortran order unless some factor term is wide
     response: Floats  # (n,)
     offset: Floats | None  # (n,) the sum of the formula's offset() terms
     weights: Floats | None  # (n,), all positive
@@ -53,7 +54,7 @@ class Design:
         """
         return tuple(term_name(term) for term in self._terms(invariance))
 
-    def relearn(self, train: Ints, invariance: Invariance) -> tuple[Ints, Floats]:
+    def relearn(self, train: Ints, invariance: Invariance) -> tuple[Ints, DesignMatrix]:
         """Learn the terms that `relearned` names on the observations `train`.
 
         Returns the numbers of those terms' columns, and their new values on all n observations.

@@ -17,19 +17,19 @@ from itertools import combinations
 from regcv.arrays import Invariance
 from regcv.formula.layout import Layout
 from regcv.formula.terms import Term
-from regcv.formula.transforms import Drift
+from regcv.formula.transforms import Variation
 
 
 def terms_to_relearn(
-    layout: Layout, drifts: Mapping[str, Drift], invariance: Invariance, has_constant: bool
+    layout: Layout, variations: Mapping[str, Variation], invariance: Invariance, has_constant: bool
 ) -> list[Term]:
     """The terms whose columns, if learned on other rows, would change the predictions.
 
-    `drifts` says how each learned factor changes with its rows. `invariance` says what the fit
+    `variations` says how each learned factor changes with its rows. `invariance` says what the fit
     depends on: the "span" of the columns, each column up to shift and "scale", or the exact
     columns ("none").
     """
-    if not drifts:
+    if not variations:
         return []
     # A contrast with too few columns does not span its factor's margins, so it is like a number.
     complete = {
@@ -47,12 +47,12 @@ def terms_to_relearn(
         return any(margin <= other for other in spanned.get(margin - complete, ()))
 
     def unaffected(term: Term) -> bool:
-        moving = [code for code in term if code in drifts]
+        moving = [code for code in term if code in variations]
         if not moving:
             return True
         if invariance == "scale":
-            return has_constant and len(term) == 1 and drifts[term[0]] == "column"
-        if invariance == "none" or any(drifts[code] == "any" for code in moving):
+            return has_constant and len(term) == 1 and variations[term[0]] == "column"
+        if invariance == "none" or any(variations[code] == "any" for code in moving):
             return False
         return all(
             in_model(frozenset(term).difference(left_out))

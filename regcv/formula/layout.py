@@ -29,7 +29,9 @@ from regcv.linalg.coding import Coding
 
 MAX_CROSSED = 8  # categorical factors in a term, whose 2^k subsets patsy compares
 MAX_COLUMNS = 1_000_000
-MAX_CELLS = 2_000_000_000  # 16 GB
+MAX_CELLS = 2_000_000_000  # numbers that the design stores: 16 GB
+# A subterm whose categorical factors give this many columns is stored as level numbers.
+WIDE = MAX_COLUMNS
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +75,12 @@ class Layout:
     def coding(self, subterm: Subterm, code: str) -> Coding:
         """How a subterm codes one of its categorical factors."""
         return self.factors[code].codings[subterm.full[code]]
+
+    def is_wide(self, subterm: Subterm) -> bool:
+        """Whether a subterm is a categorical block, which is never made into dense columns."""
+        return (
+            bool(subterm.full) and prod(self.coding(subterm, f).width for f in subterm.full) >= WIDE
+        )
 
     def by_factor(self, values: Floats) -> dict[str, Floats]:
         """Split (..., levels) values, which list the levels of one factor after another."""
@@ -168,24 +176,24 @@ def _plan(terms: Iterable[Term], levels: Mapping[str, Levels], widths: dict[str,
 def _refuse_oversize(
     plan: _Plan, levels: Mapping[str, Levels], widths: dict[str, int], n: int
 ) -> None:
-    def width(code: str, full: dict[str, bool]) -> int:
-        return len(levels[code].labels) - 1 + full[code] if code in full else widths.get(code, 1)
-
-    sizes = {
-        term: sum(prod(width(code, full) for code in term) for full in choices)
-        for term, choices in plan.items()
-        if choices is not _ONE_COLUMN
-    }
-    q = len(plan) - len(sizes) + sum(sizes.values())
-    if q <= MAX_COLUMNS and n * q <= MAX_CELLS:
+    """Count the columns, and the numbers stored for each row, before any is named or built."""
+    columns = {term: 1 for term, choices in plan.items() if choices is _ONE_COLUMN}
+    stored = dict(columns)
+    for term in plan.keys() - columns.keys():
+        numeric = prod(widths.get(code, 1) for code in term)
+        dummies = [prod(len(levels[c].labels) - 1 + full[c] for c in full) for full in plan[term]]
+        columns[term] = numeric * sum(dummies)
+        stored[term] = sum(numeric * count if count < WIDE else numeric + 1 for count in dummies)
+    q, cells = sum(columns.values()), n * sum(stored.values())
+    if q > MAX_COLUMNS:
+        problem, sizes = f"have {q:,} columns, past the limit of {MAX_COLUMNS:,}", columns
+        remedy = "Use fewer terms, or pass factors with many levels, or their pairs, as absorb=."
+    elif cells > MAX_CELLS:
+        problem = f"take {cells * 8e-9:,.1f} GB, past the limit of {MAX_CELLS * 8e-9:.0f} GB"
+        remedy, sizes = "Use fewer terms, or a Dask DataFrame.", stored
+    else:
         return
-    remedy = "Use fewer terms, or a Dask DataFrame."
-    if sizes and 2 * sizes[widest := max(sizes, key=sizes.__getitem__)] > q:
-        remedy = (
-            f"{term_name(widest)} alone has {sizes[widest]:,} columns. A factor with many levels "
-            "can be passed as absorb=, which builds no dummies."
-        )
-    raise RegcvError(
-        f"The design matrix would have {n:,} rows and {q:,} columns ({n * q * 8e-9:,.1f} GB), past "
-        f"the limit of {MAX_COLUMNS:,} columns or {MAX_CELLS * 8e-9:.0f} GB. {remedy}"
-    )
+    widest = max(sizes, key=sizes.__getitem__)
+    if 2 * sizes[widest] > sum(sizes.values()):
+        remedy = f"{term_name(widest)} alone has {columns[widest]:,} columns. {remedy}"
+    raise RegcvError(f"The design matrix of {n:,} rows would {problem}. {remedy}")

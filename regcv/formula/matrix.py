@@ -1,26 +1,74 @@
-"""Filling the columns of a design matrix, each written once and in place."""
+"""Building the design matrix: dense columns, each written once in place, and categorical blocks."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, partial
+from math import prod
+from typing import Any
 
 import numpy as np
 
-from regcv.arrays import Floats, Ints
+from regcv.arrays import Floats, Ints, Mask
 from regcv.formula.evaluation import Complete, spread
 from regcv.formula.layout import Layout, Subterm
 from regcv.formula.values import Levels
+from regcv.linalg.blocks import BlockMatrix, CategoricalBlock, DesignMatrix, EffectTable
 from regcv.linalg.coding import Coding
 
-_STRIP = 1 << 20  # cells of one subterm that one task fills
+_NUMBERS_A_TASK = 1 << 20  # how much of one subterm a thread fills at a time
 
 
 def assemble(
     layout: Layout, subterms: Sequence[Subterm], block: Complete, shares: Mapping[str, Floats] = {}
-) -> Floats:
-    """The columns of `subterms` side by side, in Fortran order.
+) -> DesignMatrix:
+    """The columns of `subterms` side by side, from the factors' values in `block`.
 
-    For a factor in `shares`, code -1 is a new level: it gets that average of the contrast's rows.
+    The result is an array in Fortran order, or a `BlockMatrix` if some subterm is wide. For a
+    factor in `shares`, code -1 is a new level, whose columns are those of the known levels
+    averaged with these shares.
     """
+    if not any(map(layout.is_wide, subterms)):
+        return _dense(layout, subterms, block, shares).T
+    narrow, dense_columns, blocks, size = [], list[int](), [], 0
+    for subterm in subterms:
+        columns = range(size, size := size + subterm.stop - subterm.start)
+        if layout.is_wide(subterm):
+            blocks.append(_categorical(layout, subterm, block, shares, np.array(columns)))
+        else:
+            narrow.append(subterm)
+            dense_columns += columns
+    numbers = _dense(layout, narrow, block, shares)
+    return BlockMatrix(numbers, np.array(dense_columns, np.intp), tuple(blocks), size)
+
+
+def _categorical(
+    layout: Layout, subterm: Subterm, block: Complete, shares: Mapping[str, Floats], columns: Ints
+) -> CategoricalBlock:
+    codes = subterm.factors
+    table = EffectTable(
+        columns,
+        tuple(layout.shape(subterm)),
+        tuple(layout.coding(subterm, code) if code in subterm.full else None for code in codes),
+        tuple(shares.get(code) for code in codes),
+        tuple(code for code in codes if code in subterm.full),
+    )
+    places, values = np.zeros(len(block), np.intp), None
+    for axis, code in enumerate(codes):
+        value = block[code]
+        if isinstance(value, Levels):  # a new level, -1, takes the last place on its axis
+            level = np.where(value.values < 0, table.axes[axis] - 1, value.values.astype(np.intp))
+            places += level * prod(table.axes[:axis])
+        elif values is None:
+            values = value.T.copy()
+        else:
+            values = (value.T[:, None] * values).reshape(-1, len(block))
+    return CategoricalBlock(table, places, values)
+
+
+def _dense(
+    layout: Layout, subterms: Sequence[Subterm], block: Complete, shares: Mapping[str, Floats]
+) -> Floats:
+    """The columns of `subterms` as the rows of an array."""
     n, table = len(block), block.table
     out = np.empty((sum(subterm.stop - subterm.start for subterm in subterms), n))
     tasks: list[Callable[[], None]] = []
@@ -43,7 +91,7 @@ def assemble(
                     parts.append((coding.width, column))
                 else:
                     parts.append((value.shape[1], value.T.__getitem__))
-            step = max(1, _STRIP // max(n, 1))
+            step = max(1, _NUMBERS_A_TASK // max(n, 1))
             tasks += [
                 partial(_fill, out[at + j : at + min(j + step, width)], j, parts)
                 for j in range(0, width, step)
@@ -57,7 +105,7 @@ def assemble(
 
     tasks += [partial(copy, tile) for tile in table.tiles(len(positions))]
     spread(lambda task: task(), tasks, out.size)
-    return out.T
+    return out
 
 
 _Part = tuple[int, Callable[[int], Floats]]  # how many columns a factor has, and each by number
@@ -82,3 +130,22 @@ def _fill(out: Floats, first: int, parts: list[_Part]) -> None:
                 column *= column_at(j)
             else:
                 column[:] = column_at(j)
+
+
+def with_missing_rows(matrix: DesignMatrix, usable: Mask) -> DesignMatrix:
+    """Spread a matrix over the `usable` rows of a longer one. The other rows predict NaN."""
+
+    def spread_out(values: Any, missing: float) -> Any:
+        longer = np.full((*values.shape[:-1], len(usable)), missing, values.dtype)
+        longer[..., usable] = values
+        return longer
+
+    if not isinstance(matrix, BlockMatrix):
+        longer: Floats = spread_out(matrix.T, np.nan)
+        return longer.T
+    blocks = []
+    for block in matrix.blocks:
+        values = np.ones((1, len(matrix))) if block.values is None else block.values
+        places = spread_out(block.places, 0)
+        blocks.append(CategoricalBlock(block.table, places, spread_out(values, np.nan)))
+    return replace(matrix, numbers=spread_out(matrix.numbers, np.nan), blocks=tuple(blocks))

@@ -19,18 +19,19 @@ from regcv.formula.expression import Expression, column_expression
 from regcv.formula.frames import as_frame, as_rows, column_labels, index_labels
 from regcv.formula.layout import Factor, Layout, term_name
 from regcv.formula.levels import refuse_respelled
-from regcv.formula.matrix import assemble
+from regcv.formula.matrix import assemble, with_missing_rows
 from regcv.formula.naming import counted, nearest, no_such_column, some
 from regcv.formula.table import Table, stored
 from regcv.formula.terms import QUOTED, Term, tokenize
 from regcv.formula.values import NEW, C, Levels, Value, as_levels, as_numbers, match, new_labels
+from regcv.linalg.blocks import DesignMatrix
 from regcv.linalg.columns import TermEffects
 
 
 class NewRows(NamedTuple):
     """A model's q columns on m new rows. A row that lacks a value is NaN throughout."""
 
-    matrix: Floats  # (m, q)
+    matrix: DesignMatrix  # (m, q)
     offset: Floats | None  # (m,) the sum of the formula's offset() terms
     index: "pd.Index[Any]"  # type: ignore[assignment]
     notes: tuple[str, ...]
@@ -137,12 +138,12 @@ class Recipe:
                     f"{counted((matched.values == NEW).sum(), 'row')}. They get the average "
                     "prediction over the known levels."
                 )
-        if usable.all() and usable.any():
+        matrix: DesignMatrix
+        if usable.any():
             matrix = assemble(self.layout, self.layout.subterms(), block, shares)
+            matrix = matrix if usable.all() else with_missing_rows(matrix, usable)
         else:
             matrix = np.full((len(table), len(self.names)), np.nan, order="F")
-            if usable.any():
-                matrix[usable] = assemble(self.layout, self.layout.subterms(), block, shares)
         offset = np.full(len(table), np.nan) if self.offsets else None
         if offset is not None:
             offset[usable] = total_offset(block, self.offsets)

@@ -116,11 +116,3 @@ def term_effects(layout: Layout, constant: Floats | None) -> list[tuple[slice, T
             own = constant[columns] if constant is not None and constant[columns].any() else None
             blocks.append((columns, TermEffects(shape, tuple(codings), own)))
     return blocks
-
-
-def alias_blocks(layout: Layout) -> list[tuple[slice, Any]]:
-    """`term_effects` as square matrices."""
-    return [
-        (columns, np.linalg.qr(effects @ np.eye(columns.stop - columns.start), mode="r"))
-        for columns, effects in term_effects(layout, None)
-    ]

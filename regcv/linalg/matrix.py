@@ -1,4 +1,6 @@
-"""Some rows of a design behind the three operations that an iterative fit needs."""
+"""Some rows of a design behind the few operations that an iterative fit needs."""
+
+from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -6,11 +8,13 @@ from typing import Protocol
 import numpy as np
 
 from regcv.arrays import Floats
-from regcv.linalg.moments import triangle
 
 
 class Matrix(Protocol):
     """A matrix X of m rows and k columns. How the columns are stored is its own business."""
+
+    def at(self, rows: slice) -> Matrix:
+        """Some of the rows, without a copy."""
 
     def times(self, coefs: Floats) -> Floats:
         """X b for each of (S, k) vectors b, as a new (S, m) array."""
@@ -18,13 +22,16 @@ class Matrix(Protocol):
     def transpose_times(self, values: Floats) -> Floats:
         """Xᵀ v for each of (S, m) vectors v, as a new (S, k) array."""
 
-    def cross_products(self, weights: Floats, rooted: bool) -> Floats:
-        """The (k, k) matrix Xᵀ diag(weights) X or, if `rooted`, a triangular root of it."""
+    def largest(self) -> Floats:
+        """(k,) each column's largest absolute value, or a bound on it."""
 
 
 @dataclass(frozen=True, eq=False)
 class DenseMatrix:
     columns: Floats  # (k, m)
+
+    def at(self, rows: slice) -> Matrix:
+        return DenseMatrix(self.columns[:, rows])
 
     def times(self, coefs: Floats) -> Floats:
         return coefs @ self.columns
@@ -32,6 +39,5 @@ class DenseMatrix:
     def transpose_times(self, values: Floats) -> Floats:
         return values @ self.columns.T
 
-    def cross_products(self, weights: Floats, rooted: bool) -> Floats:
-        scaled = self.columns * np.sqrt(weights)
-        return triangle(scaled) if rooted else scaled @ scaled.T
+    def largest(self) -> Floats:
+        return np.maximum(self.columns.max(axis=1), -self.columns.min(axis=1))

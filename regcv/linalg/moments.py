@@ -8,8 +8,8 @@ as a root F with A = F Fᵀ, which merges by QR.
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -24,7 +24,7 @@ MAGNIFICATION = 1e6
 
 
 class ImpreciseError(Exception):
-    """Cross-products would lose digits here: come back with roots."""
+    """Cross-products would lose too many digits. The caller should try again with roots."""
 
 
 def with_qr_fallback(compute: Callable[[bool], R]) -> R:
@@ -36,7 +36,7 @@ def with_qr_fallback(compute: Callable[[bool], R]) -> R:
 
 
 def triangle(root: Floats) -> Floats:
-    """A lower-triangular (..., d, d) root with the same cross-products as (..., d, m)."""
+    """A lower-triangular (..., d, d) root with the same cross-products as a (..., d, m) root."""
     d, m = root.shape[-2:]
     if m < d:
         root = np.concatenate([root, np.zeros((*root.shape[:-1], d - m))], axis=-1)
@@ -44,43 +44,90 @@ def triangle(root: Floats) -> Floats:
 
 
 def merge(a: Floats, b: Floats, rooted: bool) -> Floats:
+    """The cross-products of two sets of rows together, or if `rooted` their root."""
     return triangle(np.concatenate([a, b], axis=-1)) if rooted else a + b
 
 
 @dataclass(frozen=True, eq=False)
+class RowSource:
+    """The way back from moments to their rows, which can settle what rounding leaves in doubt."""
+
+    # From which cells to read and (t, d) vectors v, to the (t,) sums Σ w (zᵀv)² and the (t, d)
+    # products A v. These are accurate even where v nearly cancels.
+    read: Callable[[Floats, Floats], tuple[Floats, Floats]]
+    cells: Floats  # (..., 1, cells) 1 for each cell that a set of rows includes
+
+    def products(self, s: int, vectors: Floats) -> tuple[Floats, Floats]:
+        """`read` for set s of the stack."""
+        return self.read(self.cells[s, 0], vectors)
+
+    def transformed(self, recoding: Recoding) -> RowSource:
+        def read(cells: Floats, vectors: Floats) -> tuple[Floats, Floats]:
+            squares, products = self.read(cells, recoding.coefficients(vectors))
+            return squares, recoding.columns(products)
+
+        return RowSource(read, self.cells)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(None), ()  # moments that go to another process leave their rows behind
+
+
+@dataclass(frozen=True, eq=False)
 class Moments:
-    """A stack of moments, one for each of several sets of rows.
+    """A stack of moments, one for each of several sets of rows. It is indexed like an array.
 
     With q design columns, d = q + 2: the constant comes first and the response last.
     """
 
     products: Floats  # (..., d, d) cross-products, or (..., d, m) roots
     rooted: bool
-    tally: Floats  # (..., 2, 1 + levels): row count and weight, in all and at each factor level
+    # (..., 2, 1 + levels) The number of rows and then their weight: first in all, and then at each
+    # level of each factor.
+    tally: Floats
     shift: Floats  # (d,)
     spread: Floats | None = None  # (d,) the columns' variances before effects were absorbed
+    source: RowSource | None = None
+
+    def _stacks(self) -> list[Floats]:
+        """The arrays that have an entry for each set of rows. Each has two further axes."""
+        return [self.products, self.tally, *([self.source.cells] if self.source else [])]
+
+    def _with_stacks(self, stacks: Sequence[Floats]) -> Moments:
+        return Moments(
+            stacks[0], self.rooted, stacks[1], self.shift, self.spread, self._source(stacks)
+        )
+
+    def _source(self, stacks: Sequence[Floats]) -> RowSource | None:
+        return RowSource(self.source.read, stacks[2]) if self.source and stacks[2:] else None
 
     def __len__(self) -> int:
-        return len(self.products)
+        return len(self.tally)
 
     def __getitem__(self, index: Any) -> Moments:
-        return replace(self, products=self.products[index], tally=self.tally[index])
+        return self._with_stacks([stack[index] for stack in self._stacks()])
 
     def __add__(self, other: Moments) -> Moments:
-        products = merge(self.products, other.products, self.rooted)
-        return replace(self, products=products, tally=self.tally + other.tally)
+        mine, theirs = self._stacks(), other._stacks()
+        stacks = [merge(mine[0], theirs[0], self.rooted), mine[1] + theirs[1]]
+        if self.source and other.source and self.source.read is other.source.read:
+            stacks.append(mine[2] + theirs[2])
+        return self._with_stacks(stacks)
 
-    def reshape(self, *stack: int) -> Moments:
-        products = self.products.reshape(*stack, *self.products.shape[-2:])
-        tally = self.tally.reshape(*stack, *self.tally.shape[-2:])
-        return replace(self, products=products, tally=tally)
+    def reshape(self, *shape: int) -> Moments:
+        return self._with_stacks([s.reshape(*shape, *s.shape[-2:]) for s in self._stacks()])
+
+    def dense(self) -> Moments:
+        """The same moments with `products` as an array, which `dataclasses.replace` can change."""
+        return self
 
     @property
     def count(self) -> Ints:
+        """(...,) the number of rows."""
         return self.tally[..., 0, 0].astype(np.intp)
 
     @property
     def weight(self) -> Floats:
+        """(...,) the sum of the rows' weights."""
         return self.tally[..., 1, 0]
 
     @property
@@ -98,7 +145,7 @@ class Moments:
         return sums / self.weight[..., None]
 
     def magnitudes(self, squares: Floats) -> Floats:
-        """(..., d) each column's norm before any shift, which its rounding error scales with."""
+        """(..., d) each column's norm before the shift. Its rounding error is in proportion."""
         level = self.shift**2 if self.spread is None else self.shift**2 + self.spread
         return np.sqrt(squares + level * self.weight[..., None])
 
@@ -109,7 +156,10 @@ class Moments:
         if not self.rooted:
             products = recoding.columns(products)
         spread = None if self.spread is None else self.spread * recoding.kept
-        new = replace(self, products=products, shift=recoding.columns(self.shift), spread=spread)
+        source = self.source and self.source.transformed(recoding)
+        new = Moments(
+            products, self.rooted, self.tally, recoding.columns(self.shift), spread, source
+        )
         if recoding.terms:
             largest = recoding.bound(np.sqrt(self.squares)) ** 2
             if self.rooted:
@@ -119,29 +169,25 @@ class Moments:
         return new
 
     def total_of_ranges(self, start: Ints, length: Ints) -> Moments:
-        """For each row of `start` and `length` (sets, ranges): those runs of the stack, merged.
+        """Merge runs of the stack. `start` and `length` are (sets, runs), and each row gives a set.
 
         A run wraps around the end, so "all but fold k" is one run. Nothing is ever subtracted:
         one huge row in a validation set cannot spoil the moments of its training set.
         """
-        size = len(self)
+        size, stacks = len(self), self._stacks()
         if not self.rooted and size <= 128:
             offset = (np.arange(size) - start[..., None]) % size
             member = (offset < length[..., None]).sum(axis=1).astype(float)
-            products = np.tensordot(member, self.products, 1)
-            return replace(self, products=products, tally=np.tensordot(member, self.tally, 1))
+            return self._with_stacks([np.tensordot(member, stack, 1) for stack in stacks])
         # By doubling: `runs[i]` covers `width` entries from i, and a length is a sum of widths.
-        total = replace(
-            self,
-            products=np.zeros((len(start), *self.products.shape[1:])),
-            tally=np.zeros((len(start), *self.tally.shape[1:])),
-        )
+        total = self._with_stacks([np.zeros((len(start), *stack.shape[1:])) for stack in stacks])
         runs, width, start = self, 1, start % size
         while True:
             for j in range(start.shape[1]):
                 (sets,) = np.nonzero(length[:, j] & width)
                 grown = total[sets] + runs[start[sets, j]]
-                total.products[sets], total.tally[sets] = grown.products, grown.tally
+                for stack, values in zip(total._stacks(), grown._stacks(), strict=True):
+                    stack[sets] = values
                 start[sets, j] = (start[sets, j] + width) % size
             if 2 * width > length.max(initial=0):
                 return total
@@ -150,11 +196,17 @@ class Moments:
     def residual_squares(self, coefs: Floats) -> Floats:
         """(S, L) weighted residual sums of squares under (S, L, d - 1) coefficients."""
         v = np.concatenate([-coefs, np.ones((*coefs.shape[:-1], 1))], axis=-1)
-        image = v @ self.products
         if self.rooted:
+            image = v @ self.products
             return np.vecdot(image, image)
-        total: Floats = np.maximum(np.vecdot(image, v), 0)
+        total: Floats = np.maximum(self._quadratic_forms(v), 0)
         cancelled = np.vecdot(v * v, self.squares[:, None, :])
         if np.any(cancelled.sum(axis=0) > 0.1 * MAGNIFICATION * total.sum(axis=0)):
-            raise ImpreciseError
+            return self._squares_from_rows(v)
         return total
+
+    def _quadratic_forms(self, vectors: Floats) -> Floats:
+        return np.vecdot(vectors @ self.products, vectors)
+
+    def _squares_from_rows(self, vectors: Floats) -> Floats:
+        raise ImpreciseError

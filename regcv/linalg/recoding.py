@@ -45,7 +45,7 @@ class Recoding:
         return self._product(sizes, transpose=False, absolute=True)
 
     def coefficients(self, coefs: Floats) -> Floats:
-        """T b: from (..., q + 1) coefficients b of the new columns to those of the old."""
+        """T b: from coefficients b of the new columns, with or without y, to those of the old."""
         return self._product(coefs, transpose=True)
 
     def _product(self, values: Floats, transpose: bool, absolute: bool = False) -> Floats:

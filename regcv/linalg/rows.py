@@ -1,20 +1,29 @@
-"""Some rows of a design, read in cache-sized chunks so that the design is never copied whole."""
+"""Some rows of a design, read in batches that fit the cache so that it is never copied whole."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
+from typing import NamedTuple
 
 import numpy as np
 
 from regcv.arrays import Floats, Ints
+from regcv.linalg.blocks import NO_COLUMN, BlockReader
+from regcv.linalg.crosstab import can_tabulate, cross_tabulate, entry_bound
 from regcv.linalg.matrix import DenseMatrix, Matrix
-from regcv.linalg.moments import Moments, merge, triangle
+from regcv.linalg.moments import Moments, RowSource, merge, triangle
 from regcv.linalg.recoding import Recoding
+from regcv.linalg.span import MANY_COLUMNS
+from regcv.linalg.sparse_moments import SparseMoments, refuse_dense_products
 from regcv.runtime import checkpoint, parallel
 
 BATCH_SIZE = 2**18  # numbers read at a time
+# With this many columns in one categorical block, moments list only the entries that are not zero.
+SPARSE_COLUMNS = 200
+# Moments of more cells than this do not lead back to their rows, which would take cells² numbers.
+_TRACEABLE_CELLS = 512
 
 
 def stable_order(labels: Ints, count: int) -> Ints:
@@ -23,7 +32,7 @@ def stable_order(labels: Ints, count: int) -> Ints:
 
 
 def as_slice(positions: Ints) -> slice | Ints:
-    """The positions, as a slice if they are consecutive: that index copies nothing."""
+    """The positions, as a slice if they are consecutive, since indexing by one copies nothing."""
     if not len(positions) or positions[-1] - positions[0] != len(positions) - 1:
         return positions
     ascending = (positions[1:] > positions[:-1]).all()
@@ -31,37 +40,57 @@ def as_slice(positions: Ints) -> slice | Ints:
 
 
 def runs_of(values: Ints) -> Iterator[slice]:
-    """The runs of equal values."""
+    """A slice for each run of equal values."""
     edges = [0, *(np.flatnonzero(np.diff(values)) + 1).tolist(), len(values)]
     return map(slice, edges[:-1], edges[1:]) if len(values) else iter(())
 
 
+class Footprint(NamedTuple):
+    """How many numbers a design takes."""
+
+    row: int  # for each row
+    moments: int  # for the moments of one cell, at most
+    sparse: bool  # whether those moments are sparse
+
+
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Rows `index` of a design, as z = (1, x, y) - shift."""
+    """Rows `index` of a design, as the d columns z = (1, x, y) - shift.
 
-    read: Callable[[Ints, Ints], Floats]  # k ascending columns of z, m rows -> a new (k, m) array
+    The fields that start with `all_`, and `places`, cover all n rows of the design.
+    """
+
+    # From k ascending columns of z and m rows to a new (k, m) array. Only while this is a
+    # `BlockReader` do the factors stay categorical.
+    read: Callable[[Ints, Ints], Floats]
     index: Ints
-    all_weights: Floats | None  # by position, like `places`
+    all_weights: Floats | None
     places: Ints  # (factors, n) where each row's level of each factor is in a tally
     levels: int  # of all factors together
     shift: Floats
     spread: Floats | None = None  # see Moments
-    all_offsets: Floats | None = None  # by position; added to a likelihood's linear predictor
+    all_offsets: Floats | None = None  # added to a likelihood's linear predictor
+    stays_in_memory: bool = True  # False for a partition, which its moments must not keep alive
+    unabsorbed: Rows | None = None  # these columns before effects were removed; use `at` on it
 
     def __len__(self) -> int:
         return len(self.index)
 
     def at(self, index: Ints) -> Rows:
+        """Other rows of the same design."""
         return replace(self, index=index)
 
     def only(self, columns: Ints) -> Rows:
         """The same rows with some columns of z, ascending. The others are never read."""
+        read = self.read
         return replace(
             self,
-            read=lambda some, index: self.read(columns[some], index),
+            read=read.only(columns)
+            if isinstance(read, BlockReader)
+            else lambda some, index: read(columns[some], index),
             shift=self.shift[columns],
             spread=None if self.spread is None else self.spread[columns],
+            unabsorbed=None if self.unabsorbed is None else self.unabsorbed.only(columns),
         )
 
     def transformed(self, recoding: Recoding) -> Rows:
@@ -76,7 +105,13 @@ class Rows:
             return recoding.columns(self.at(index).dense().T).T[columns]
 
         spread = None if self.spread is None else self.spread * recoding.kept
-        return replace(self, read=read, shift=recoding.columns(self.shift), spread=spread)
+        rows = replace(self, read=read, shift=recoding.columns(self.shift), spread=spread)
+        if isinstance(self.read, BlockReader) and not recoding.terms:
+            new = np.where(
+                np.append(recoding.kept, False), np.arange(self.read.size + 1), NO_COLUMN
+            )
+            return replace(rows, read=self.read.renumbered(new, self.read.size))
+        return rows
 
     def reweighted(self, weights: Floats) -> Rows:
         """The same rows, none of which may occur twice, with these weights in place of theirs."""
@@ -87,31 +122,47 @@ class Rows:
     @property
     def width(self) -> int:
         """How many numbers `matrix` holds for each row."""
-        return len(self.shift)
+        return self.read.width if isinstance(self.read, BlockReader) else len(self.shift)
 
     @property
     def weights(self) -> Floats:
         return np.ones(len(self)) if self.all_weights is None else self.all_weights[self.index]
 
-    def batches(self, least: int = 256) -> Iterator[Rows]:
-        step = max(BATCH_SIZE // len(self.shift), least)
+    def batches(self, least: int = 256, width: int | None = None) -> Iterator[Rows]:
+        """A few rows at a time, so that `width` numbers for each (by default d) fit the cache."""
+        step = max(BATCH_SIZE // (width or len(self.shift)), least)
         for start in range(0, len(self), step):
             checkpoint()
             yield self.at(self.index[start : start + step])
 
     def dense(self) -> Floats:
+        """z as a new (d, m) array. This is for a batch of rows, or for few columns."""
         return self.read(np.arange(len(self.shift)), self.index)
 
     def matrix(self) -> Matrix:
+        """A copy of z, in which factors with many levels stay categorical."""
+        if isinstance(self.read, BlockReader):
+            return self.read.matrix(self.index)
         return DenseMatrix(self.dense())
+
+    def times(self, coefs: Floats) -> Floats:
+        """(L, m) zᵀb for (L, d) vectors b. With only d - 1 entries each, y is left out."""
+        rows = self.only(np.arange(coefs.shape[1])) if coefs.shape[1] < len(self.shift) else self
+        product, start = np.empty((len(coefs), len(self))), 0
+        for batch in rows.batches(width=rows.width + len(coefs)):
+            product[:, start : start + len(batch)] = batch.matrix().times(coefs)
+            start += len(batch)
+        return product
 
     def offset(self) -> Floats | None:
         return None if self.all_offsets is None else self.all_offsets[self.index]
 
     def response(self) -> Floats:
+        """(m,) the last column of z."""
         return self.read(np.array([len(self.shift) - 1]), self.index)[0]
 
     def weighted(self) -> Floats:
+        """`dense`, with each row multiplied by the square root of its weight."""
         z = self.dense()
         if self.all_weights is not None:
             z *= np.sqrt(self.weights)
@@ -135,15 +186,69 @@ class Rows:
         return np.stack([rows, rows if self.all_weights is None else total(self.weights)], axis=1)
 
     def as_root(self) -> Moments:
-        """The rows themselves as a root of their moments: the smaller form when p > n."""
+        """The rows themselves as a root of their moments: the smaller form if d exceeds m."""
         return Moments(self.weighted()[None], True, self.tally(), self.shift, self.spread)
 
+    @property
+    def has_sparse_moments(self) -> bool:
+        """Whether `moments` lists only the cross-products that are not zero, unless rooted."""
+        read = self.read
+        if not isinstance(read, BlockReader) or not can_tabulate(read):
+            return False
+        return max(len(block.table.columns) for block in read.blocks) >= SPARSE_COLUMNS
+
+    def footprint(self, n: int) -> Footprint:
+        """The memory that a design with these columns and n rows takes."""
+        size, sparse = len(self.shift) ** 2, self.has_sparse_moments
+        if sparse and isinstance(self.read, BlockReader):
+            size = entry_bound(self.read, n)
+        return Footprint(self.width, size + 2 * (1 + self.levels), sparse)
+
     def moments(self, rooted: bool, cells: Ints | None = None, count: int = 1) -> Moments:
-        """The moments of each of `count` cells in one pass. Rows in cell `count` are skipped."""
-        d = len(self.shift)
+        """The moments of each of `count` cells, from one pass over the rows.
+
+        `cells` has the cell of each row. Rows in cell `count` are skipped.
+        """
+        d, read, tally = len(self.shift), self.read, self.tally(cells, count)
         labels = np.zeros(len(self), np.uint8) if cells is None else cells
-        # The stripes depend on the data alone, so the sums do not depend on the thread count.
-        # Their totals, and the long chunks that many cells need, stay small beside the rows.
+        source = None
+        if d >= MANY_COLUMNS and count <= _TRACEABLE_CELLS and self.stays_in_memory:
+            source = RowSource(partial(self._products_with, labels), np.eye(count)[:, None])
+        if rooted or not isinstance(read, BlockReader) or not can_tabulate(read):
+            refuse_dense_products(count if isinstance(read, BlockReader) else 1, d)
+            products = self._dense_products(rooted, labels, count)
+            return Moments(products, rooted, tally, self.shift, self.spread, source)
+        inside = labels < count
+        rows, labels = self.at(self.index[inside]), labels[inside]
+        numbers = replace(rows.only(read.dense_columns), read=read.read_dense)
+        pattern, values = cross_tabulate(
+            read,
+            rows.index,
+            None if self.all_weights is None else rows.weights,
+            labels.astype(np.intp),
+            numbers._dense_products(False, labels, count),
+        )
+        moments = SparseMoments(pattern, values[:, None], tally, self.shift, source)
+        return moments if self.has_sparse_moments else moments.dense()
+
+    def _products_with(self, labels: Ints, cells: Floats, vectors: Floats) -> tuple[Floats, Floats]:
+        """`RowSource.read` for these rows, whose cells are `labels`."""
+        rows = self.at(self.index[np.append(cells > 0, False)[labels]])
+        squares, products = np.zeros(len(vectors)), np.zeros(vectors.shape)
+        for batch in rows.batches(len(self.shift), self.width + len(vectors)):
+            matrix = batch.matrix()
+            combined = matrix.times(vectors)
+            weighted = combined * batch.weights
+            squares += np.vecdot(weighted, combined)
+            products += matrix.transpose_times(weighted)
+        return squares, products
+
+    def _dense_products(self, rooted: bool, labels: Ints, count: int) -> Floats:
+        """(count, d, d) each cell's cross-products, or their root."""
+        d = len(self.shift)
+        # Each thread sums a stripe of the rows. The stripes depend on the data alone, so the sums
+        # do not depend on the number of threads. There are few enough that their totals, and the
+        # long batches that many cells need, take little memory beside the rows.
         stripes = int(
             np.clip(len(self) * d * d >> 27, 1, np.clip(len(self) // (16 * count * d), 2, 8))
         )
@@ -152,16 +257,16 @@ class Rows:
 
         def stripe(part: slice) -> Floats:
             total, start = np.zeros((count, d, d)), part.start
-            for chunk in self.at(self.index[part]).batches(least):
-                chunk._accumulate(total, labels[start : start + len(chunk)], rooted)
-                start += len(chunk)
+            for batch in self.at(self.index[part]).batches(least):
+                batch._accumulate(total, labels[start : start + len(batch)], rooted)
+                start += len(batch)
             return total
 
         parts = parallel(stripe, map(slice, edges[:-1], edges[1:]))
-        products = reduce(lambda a, b: merge(a, b, rooted), parts)
-        return Moments(products, rooted, self.tally(cells, count), self.shift, self.spread)
+        return reduce(partial(merge, rooted=rooted), parts)
 
     def _accumulate(self, total: Floats, labels: Ints, rooted: bool) -> None:
+        """Merge these rows, whose cells are `labels`, into the (count, d, d) `total`."""
         # Cells of equal size lie side by side, so that one call multiplies them all.
         count, d, _ = total.shape
         sizes = np.bincount(labels, minlength=count + 1)[:count]
@@ -170,11 +275,11 @@ class Rows:
         place = np.full(count + 1, len(cells))
         place[cells] = np.arange(len(cells))
         order = stable_order(place[labels], len(cells))[: sizes.sum()]
-        chunk, start = self.at(self.index[order]).weighted(), 0
+        sorted_rows, start = self.at(self.index[order]).weighted(), 0
         for run in runs_of(sizes[cells]):
             alike, size = cells[run], sizes[cells[run.start]]
             stop = start + len(alike) * size
-            z = chunk[:, start:stop].reshape(d, len(alike), size).swapaxes(0, 1)
+            z = sorted_rows[:, start:stop].reshape(d, len(alike), size).swapaxes(0, 1)
             if rooted:
                 total[alike] = triangle(np.concatenate([total[alike], z], axis=-1))
             else:

@@ -5,26 +5,45 @@ judged against the rounding error of the data themselves, so the answer does not
 a full set of dummies beside an intercept is aliased, while raw powers up to ten are not.
 """
 
+from __future__ import annotations
+
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from regcv.arrays import Floats, Ints, Mask
 from regcv.linalg.moments import MAGNIFICATION, ImpreciseError, Moments
+from regcv.linalg.sparse_moments import SparseMoments
 from regcv.runtime import checkpoint
+
+if TYPE_CHECKING:
+    from regcv.linalg.elimination import Elimination
 
 # A combination of unit-length columns that is shorter than this is rounding error.
 NOISE = 1e-13
+# With this many columns, it is quicker to look for the aliased ones than to start again with QR.
+MANY_COLUMNS = 64
 
 
 @dataclass(frozen=True, eq=False)
 class Span:
-    """For S sets of rows, a basis Q of k columns. Q is zero where a column is aliased."""
+    """For each of S sets of rows, an orthonormal basis Q of k of the d columns of z.
+
+    Q has a column for each of those k, which is zero if that column is aliased.
+    """
 
     whitener: Floats  # (S, k, k) upper triangular: Q = columns @ whitener
-    kept: Mask  # (S, k)
+    kept: Mask  # (S, k) the columns that are not aliased
     coordinates: Floats  # (S, k, d): Qᵀz for all d columns
     rooted_basis: Floats | None  # (S, k, m): Q in the space of the roots, if there are roots
+
+    @property
+    def size(self) -> int:
+        """d, the number of columns of z."""
+        return self.coordinates.shape[-1]
 
     def solve(self, gradients: Floats) -> Floats:
         """A⁻¹ g for (S, k) vectors g, where A holds the cross-products of the kept columns."""
@@ -39,15 +58,111 @@ class Span:
         upper += np.eye(len(columns)) * ~self.kept[:, None, :]
         return np.linalg.solve(upper, self.coordinates[:, :, targets]).astype(float, copy=False)
 
+    def aliases(self, columns: Ints) -> Iterator[tuple[int, Ints, Any]]:
+        """Each set that has aliased columns, those columns, and their expansions.
+
+        `columns` are those that made this span. The (d - 1, aliased) expansions write each aliased
+        column in terms of earlier ones.
+        """
+        (ever,) = np.nonzero(~self.kept.all(axis=0))
+        on_kept = self.regress(columns[ever], columns)
+        for s in np.flatnonzero(~self.kept.all(axis=1)).tolist():
+            here = ~self.kept[s, ever]
+            aliased, expansions = columns[ever[here]], np.zeros((self.size - 1, here.sum()))
+            # The coefficients of later columns are rounding error.
+            expansions[columns] = on_kept[s][:, here] * (columns[:, None] < aliased)
+            yield s, aliased, expansions
+
+
+class SparseSpan(Span):
+    """A span from sparse moments. Only `whitener` and `coordinates` take memory of order k²."""
+
+    _moments: SparseMoments
+    _columns: Ints
+    _sets: list[Elimination]
+
+    def __init__(self, moments: SparseMoments, columns: Ints, present: Mask, noise: Floats) -> None:
+        sets = [_eliminate(moments, s, columns[present[s]], noise[s]) for s in range(len(moments))]
+        kept = present & [~np.isin(columns, found.aliased) for found in sets]
+        vars(self).update(_moments=moments, _columns=columns, _sets=sets)
+        vars(self).update(kept=kept, rooted_basis=None)
+
+    @cached_property
+    def _dense(self) -> Span:
+        return _by_cholesky(self._moments, self._columns, self.kept)
+
+    @property
+    def whitener(self) -> Floats:
+        return self._dense.whitener
+
+    @property
+    def coordinates(self) -> Floats:
+        return self._dense.coordinates
+
+    @property
+    def size(self) -> int:
+        return len(self._moments.shift)
+
+    def solve(self, gradients: Floats) -> Floats:
+        sides = np.zeros((len(gradients), 1, self.size))
+        sides[:, 0, self._columns] = gradients
+        pairs = zip(self._sets, sides, strict=True)
+        return np.array([found.solve(side)[0, self._columns] for found, side in pairs])
+
+    def regress(self, targets: Ints, columns: Ints) -> Floats:
+        return np.array([found.regress(targets).T[columns] for found in self._sets])
+
+    def aliases(self, columns: Ints) -> Iterator[tuple[int, Ints, Any]]:
+        from scipy import sparse
+
+        for s in np.flatnonzero(~self.kept.all(axis=1)).tolist():
+            found = self._sets[s]
+            empty = np.setdiff1d(columns[~self.kept[s]], found.aliased)
+            own = sparse.eye_array(self.size, format="csc")[:, found.aliased]
+            expansions = (own - found.null)[:-1]
+            expansions.resize((self.size - 1, len(found.aliased) + len(empty)))
+            yield s, np.concatenate([found.aliased, empty]), expansions
+
 
 def span_of(moments: Moments, columns: Ints) -> Span:
+    """The span of some ascending columns of z. Raises `ImpreciseError` if it needs roots."""
     squares = moments.squares
-    norms = np.sqrt(squares[:, columns])
-    magnitudes = moments.magnitudes(squares)[:, columns]
-    present = norms > NOISE * magnitudes
+    magnitudes = moments.magnitudes(squares)
+    present = np.sqrt(squares[:, columns]) > NOISE * magnitudes[:, columns]
     if moments.rooted:
-        return _by_qr(moments.products, columns, present, magnitudes)
-    scale = np.divide(1, norms, out=np.zeros_like(norms), where=present)
+        return _by_qr(moments.products, columns, present, magnitudes[:, columns])
+    if isinstance(moments, SparseMoments):
+        return SparseSpan(moments, columns, present, NOISE * magnitudes)
+    try:
+        return _by_cholesky(moments, columns, present)
+    except ImpreciseError:
+        if len(columns) < MANY_COLUMNS:
+            raise
+    for s, kept in enumerate(present):
+        aliased = _eliminate(moments, s, columns[kept], NOISE * magnitudes[s]).aliased
+        kept &= ~np.isin(columns, aliased)
+    return _by_cholesky(moments, columns, present)
+
+
+def _eliminate(moments: Moments, s: int, columns: Ints, noise: Floats) -> Elimination:
+    """Factor the cross-products of some columns, none of which is zero, in set s."""
+    from scipy import sparse
+
+    from regcv.linalg.elimination import Elimination
+
+    present = np.zeros(len(noise), bool)
+    present[columns] = True
+    rows = None if moments.source is None else partial(moments.source.products, s)
+    if isinstance(moments, SparseMoments):
+        return Elimination(moments.matrix(s), moments.pattern.diagonal_sets, present, noise, rows)
+    return Elimination(sparse.csr_array(moments.products[s]), (), present, noise, rows)
+
+
+def _by_cholesky(moments: Moments, columns: Ints, kept: Mask) -> Span:
+    """The span of the (S, k) `kept` columns. Raises `ImpreciseError` if they are collinear."""
+    squares = moments.squares
+    norms, magnitudes = np.sqrt(squares[:, columns]), moments.magnitudes(squares)[:, columns]
+    scale = np.divide(1, norms, out=np.zeros_like(norms), where=kept)
     cross = moments.products[:, columns]
     unit = cross[:, :, columns] * scale[:, :, None] * scale[:, None, :]
     np.einsum("sii->si", unit)[:] = 1
@@ -59,7 +174,7 @@ def span_of(moments: Moments, columns: Ints) -> Span:
     too_collinear = np.einsum("sij,sij->s", inverse, inverse) > MAGNIFICATION
     if too_collinear.any() or _aliased(whitener, magnitudes).any():
         raise ImpreciseError
-    return Span(whitener, present, whitener.mT @ cross, None)
+    return Span(whitener, kept, whitener.mT @ cross, None)
 
 
 def _invert(upper: Floats) -> Floats:
@@ -83,6 +198,7 @@ def _aliased(whitener: Floats, magnitudes: Floats) -> Mask:
 
 
 def _by_qr(roots: Floats, columns: Ints, present: Mask, magnitudes: Floats) -> Span:
+    """The span from (S, d, m) roots, which is accurate however collinear the columns are."""
     chosen = roots[:, columns] * present[:, :, None]
     _, k, m = chosen.shape
     # An absent column gets a dimension of its own, where it disturbs no other.
@@ -101,7 +217,10 @@ def _by_qr(roots: Floats, columns: Ints, present: Mask, magnitudes: Floats) -> S
 
 
 def _by_gram_schmidt(columns: Floats, magnitudes: Floats) -> tuple[Floats, Floats, Mask]:
-    """Unlike Householder QR, this can pass over an aliased column without spending a dimension."""
+    """One set's basis, whitener and kept columns.
+
+    Unlike Householder QR, this can pass over an aliased column without using up a dimension.
+    """
     k = len(columns)
     basis, whitener, kept = np.zeros(columns.shape), np.zeros((k, k)), np.zeros(k, bool)
     for j, rest in enumerate(columns):

@@ -8,6 +8,7 @@ import numpy as np
 from regcv.arrays import Floats, Invariance, Mask
 from regcv.families.family import Family
 from regcv.families.gaussian import GAUSSIAN
+from regcv.linalg.blocks import DesignMatrix
 from regcv.linalg.columns import Columns
 from regcv.linalg.moments import Moments
 from regcv.linalg.rows import Rows
@@ -17,26 +18,18 @@ from regcv.solvers.path import Fit, Form
 
 def on_all_columns(columns: Columns, span: Span, values: Floats) -> tuple[Floats, Mask]:
     """(S, k, t) coefficients of the used columns as (S, q + 1, t), and the columns left out."""
-    coefs = np.zeros((len(values), span.coordinates.shape[-1] - 1, values.shape[-1]))
+    coefs = np.zeros((len(values), span.size - 1, values.shape[-1]))
     coefs[:, columns.used] = values
     return coefs, settle_aliased(columns, span, coefs)
 
 
 def settle_aliased(columns: Columns, span: Span, coefs: Floats) -> Mask:
     """Apply `Columns.settle` to (S, q + 1, t) coefficients. Returns the columns left out."""
-    used, size = columns.used, coefs.shape[1]
-    left_out = np.zeros((len(coefs), size), bool)
-    left_out[:, used] = ~span.kept
-    (deficient,) = np.nonzero(left_out.any(axis=1))
-    if len(deficient) and columns.factor_blocks():
-        (ever,) = np.nonzero(left_out.any(axis=0))
-        on_kept = span.regress(ever, used)
-        for s in deficient:
-            here = left_out[s, ever]
-            expansions = np.zeros((size, here.sum()))
-            # An aliased column is made of earlier ones; the rest is rounding error.
-            expansions[used] = on_kept[s][:, here] * (used[:, None] < ever[here])
-            columns.settle(coefs[s], ever[here], expansions)
+    left_out = np.zeros(coefs.shape[:2], bool)
+    left_out[:, columns.used] = ~span.kept
+    if left_out.any() and columns.factor_blocks():
+        for s, aliased, expansions in span.aliases(columns.used):
+            columns.settle(coefs[s], aliased, expansions)
     return left_out
 
 
@@ -63,13 +56,13 @@ class LeastSquares:
         return on_all_columns(self.columns, span, span.whitener)[0][0][:, span.kept[0]]
 
 
-def refined(coefs: Floats, root: Floats, x: Floats, y: Floats, rows: Rows) -> Floats:
+def refined(coefs: Floats, root: Floats, x: DesignMatrix, y: Floats, rows: Rows) -> Floats:
     """`coefs` in extended precision, corrected with residuals computed in it from raw x and y.
 
     Undoing the shift cancels digits of the intercept, and no factorisation in double precision
     can beat its own rounding error on an ill-conditioned design. This recovers both.
     """
-    z = np.column_stack([np.ones(len(y), np.longdouble), x, y]) - rows.shift
+    z: Any = np.column_stack([np.ones(len(y), np.longdouble), np.asarray(x), y]) - rows.shift
     exact: Any = coefs.astype(np.longdouble)
     for _ in range(2):
         gradient = (rows.weights * (z[:, -1] - z[:, :-1] @ exact)) @ z[:, :-1]

@@ -21,23 +21,28 @@ from regcv.solvers.path import Fit
 from regcv.splits import Round
 from regcv.validate.scores import Scores
 
+# A turn of a Python loop over splits takes as long as gathering this many coefficients.
+SPLIT_OVERHEAD = 2_000
+
 
 def held_out_predictor(rows: Rows, sizes: Ints, coefs: Floats) -> Floats:
     """The (rows, L) linear predictor of the validation rows of S splits.
 
     The rows come one split after another, `sizes` of them each, and `coefs` is (S, L, q + 1).
     """
-    split = np.repeat(np.arange(len(sizes)), sizes)
-    predictor, start = np.empty((len(rows), coefs.shape[1])), 0
-    for batch in rows.only(np.arange(coefs.shape[2])).batches():
-        z, here = batch.dense(), slice(start, start := start + len(batch))
+    predictor = np.empty((len(rows), coefs.shape[1]))
+    rows, split = rows.only(np.arange(coefs.shape[2])), np.repeat(np.arange(len(sizes)), sizes)
+    start = 0
+    for batch in rows.batches(width=rows.width + coefs.shape[1]):
+        here = slice(start, start := start + len(batch))
         first, last = split[here][[0, -1]]
-        if (last - first) * 16 > len(batch) * coefs.shape[1]:  # too many splits to loop over
-            predictor[here] = np.einsum("ilj,ji->il", coefs[split[here]], z)
+        if (last - first) * SPLIT_OVERHEAD > len(batch) * coefs.shape[1] * coefs.shape[2]:
+            predictor[here] = np.einsum("ilj,ji->il", coefs[split[here]], batch.dense())
             continue
-        edges = np.searchsorted(split[here], np.arange(first, last + 2))
+        matrix, edges = batch.matrix(), np.searchsorted(split[here], np.arange(first, last + 2))
         for path, a, b in zip(coefs[first : last + 1], edges, edges[1:], strict=False):
-            predictor[here][a:b] = z[:, a:b].T @ path.T
+            if a < b:
+                predictor[here][a:b] = matrix.at(slice(a, b)).times(path).T
     offset = rows.offset()
     return predictor if offset is None else predictor + offset[:, None]
 
@@ -65,7 +70,7 @@ def predictor_in_one_pass(data: Data, index: Ints, sizes: Ints, coefs: Floats) -
 
     if not len(index):
         return predictor
-    stretch = index // max(256, BATCH_SIZE // (data.q + 2))
+    stretch = index // max(256, BATCH_SIZE // data.footprint.row)
     order = stable_order(stretch, int(stretch.max()))
     parallel(fill, np.split(order, np.flatnonzero(np.diff(stretch[order])) + 1))
     return predictor

@@ -40,6 +40,9 @@ class LeverageFormula:
             return False
         if len(data.absorber.keys) > 1:
             return round_.held.shape[1] == 1 and data.sizes(round_.cells).max() == 1
+        if data.footprint.sparse and moments_suffice(data, task.path):
+            # Refits are then cheap, while the basis Q is dense and a split's work is of order m² q.
+            return len(round_) > data.q / 20 and held**2 * data.q < 100 * data.n
         return held <= data.q + 2 or len(round_) > 200 or not moments_suffice(data, task.path)
 
     def validate(self, task: Task, round_: Round) -> Attempt:
@@ -88,7 +91,11 @@ class _FitToAllRows:
             self.effects_leverage = self.effects.leverage(rows) + rows.weights / self.weight
 
     def _project(self, index: Ints) -> Floats:
-        return self.rows.at(index).weighted().T @ self.projector
+        rows = self.rows.at(index)
+        projected = rows.matrix().times(self.projector.T).T
+        if rows.all_weights is not None:
+            projected *= np.sqrt(rows.weights)[:, None]
+        return np.ascontiguousarray(projected)
 
     def without(self, round_: Round) -> tuple[Scores, Mask]:
         """The scores of these splits, and which of them are precise."""

@@ -60,7 +60,7 @@ def _batch(task: Task, round_: Round, rooted: bool) -> Scores:
         scores = _from_moments(data, fit, train[part], test[part])
         return _row_by_row(data, round_[part], fit.coefs, scores) if task.tiny_splits else scores
 
-    step = max(1, NUMBERS_AT_ONCE // (data.moments_size * max(path.candidates, 16)))
+    step = max(1, NUMBERS_AT_ONCE // (data.footprint.moments * max(path.candidates, 16)))
     parts = [slice(s, s + step) for s in range(0, len(round_), step)]
     return Scores.joined(task.each(solve, parts, heavy=True))
 
