@@ -109,7 +109,7 @@ class ColumnType:
                 return dates.dt.tz_localize(self.zone)
             if self.zone is None:
                 raise ValueError("it has a time zone")
-            return dates.dt.tz_convert(self.zone)
+            return dates if str(dates.dt.tz) == self.zone else dates.dt.tz_convert(self.zone)
         except (KeyError, TypeError, ValueError) as error:
             raise RegcvError(
                 f"{name} was of type {self.kind} in the fitted data, and cannot be read as that "

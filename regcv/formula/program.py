@@ -36,6 +36,7 @@ class Program:
     elementwise: bool = True  # known to read no row but its own; False means "not known"
     single_call: bool = False  # the outer code is one transform and nothing more
     groupers: tuple[Hashable, ...] = ()  # the variables that only say how to group other ones
+    time: Hashable | None = None  # the variable that its lags use unless they name another
 
     @property
     def is_column(self) -> bool:

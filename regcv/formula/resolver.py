@@ -120,7 +120,9 @@ class Resolver(ast.NodeTransformer):
             self.captured[name] = look_up(str(name), self._scope, called=False)
         except KeyError:
             raise RegcvError(no_such_column(name, self._columns, in_formula=True)) from None
-        return ast.Name(str(name), ast.Load())
+        if str(name).isidentifier():
+            return ast.Name(str(name), ast.Load())
+        return call_of("_outside", ast.Constant(str(name)))
 
     def _quoted(self, node: ast.expr) -> Any:
         """The column's name inside Q()."""

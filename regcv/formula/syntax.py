@@ -9,6 +9,7 @@ from regcv.errors import RegcvError
 from regcv.formula.program import Program
 from regcv.formula.resolver import Resolver, call_of, called_name
 from regcv.formula.scope import BUILT_IN
+from regcv.formula.table import Derived
 from regcv.formula.values import C
 
 _HANDLES_MISSING = frozenset(
@@ -54,8 +55,9 @@ def translate(
         outer = ast.unparse(splitter.visit(tree))
         single &= splitter.transforms == 1
     inputs = (ast.unparse(tree),) if outer is None else tuple(splitter.inputs)
+    time = time if any(isinstance(variable, Derived) for variable in variables) else None
     return Program(
-        variables, required, names.captured, inputs, outer, elementwise, single, groupers
+        variables, required, names.captured, inputs, outer, elementwise, single, groupers, time
     )
 
 
