@@ -37,6 +37,7 @@ class Program:
     single_call: bool = False  # the outer code is one transform and nothing more
     groupers: tuple[Hashable, ...] = ()  # the variables that only say how to group other ones
     time: Hashable | None = None  # the variable that its lags use unless they name another
+    code: str = ""  # what it was translated from
 
     @property
     def is_column(self) -> bool:

@@ -71,7 +71,9 @@ _TRANSFORMS: dict[str, tuple[type, dict[str, str]]] = {
 def recipe_to_data(recipe: Recipe) -> dict[str, Any]:
     """A recipe as data for `json.dumps`. A formula with the user's own functions is refused."""
     layout = recipe.layout
-    factors: dict[str, dict[str, Any]] = {code: {"column": encode(name)} for code, name in recipe.columns.items()}
+    factors: dict[str, dict[str, Any]] = {
+        code: {"column": encode(name)} for code, name in recipe.columns.items()
+    }
     for code, expression in (recipe.expressions | recipe.offsets).items():
         factors[code] = _expression_to_data(expression)
     for code, width in layout.widths.items():
@@ -79,7 +81,7 @@ def recipe_to_data(recipe: Recipe) -> dict[str, Any]:
     for code, factor in layout.factors.items():
         factors[code] |= _factor_to_data(factor)
     variables = []
-    for name in recipe.variables:
+    for name in sorted(recipe.variables, key=str):
         variables.append({"name": encode(name)})
         if (kind := recipe.column_types.get(name)) is not None:
             variables[-1]["type"] = asdict(kind) | {"categories": encode_labels(kind.categories)}
@@ -107,7 +109,7 @@ def recipe_from_data(data: Any) -> Recipe:
 
 def _damaged(cause: str) -> RegcvError:
     return RegcvError(
-        f"The saved formula is damaged, or was not written by regcv ({cause}). Save the model again."
+        f"The saved formula is damaged or not from regcv ({cause}). Save the model again."
     )
 
 
@@ -187,7 +189,7 @@ def _expression_to_data(expression: Expression) -> dict[str, Any]:
             "fixed numbers in its place."
         )
     simplifier = _Simplifier(program)
-    tree = simplifier.visit(ast.parse(code, mode="eval").body)
+    tree = simplifier.visit(ast.parse(program.code, mode="eval").body)
     names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
     values = {name: value for name, value in simplifier.values.items() if name in names}
     own = [name for name, value in values.items() if callable(value) and not listed_name(value)]
@@ -202,7 +204,9 @@ def _expression_to_data(expression: Expression) -> dict[str, Any]:
         "values": {name: _value_to_data(value) for name, value in values.items()},
         "time": encode(program.time),
         "transforms": [_transform_to_data(t) for _, t in sorted(expression.transforms.items())],
-        "statistics": [{"position": j, "value": encode(v)} for j, v in expression.constants.items()],
+        "statistics": [
+            {"position": j, "value": encode(v)} for j, v in expression.constants.items()
+        ],
     }
     return {entry: value for entry, value in data.items() if value not in (None, [], {})}
 

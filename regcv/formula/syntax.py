@@ -57,7 +57,16 @@ def translate(
     inputs = (ast.unparse(tree),) if outer is None else tuple(splitter.inputs)
     time = time if any(isinstance(variable, Derived) for variable in variables) else None
     return Program(
-        variables, required, names.captured, inputs, outer, elementwise, single, groupers, time
+        variables,
+        required,
+        names.captured,
+        inputs,
+        outer,
+        elementwise,
+        single,
+        groupers,
+        time,
+        code,
     )
 
 

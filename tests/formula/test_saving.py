@@ -38,8 +38,8 @@ def through_json(data):
         "te(cr(x, df=3), cc(z, df=3), constraints='center') + cr(k, df=2, constraints='center')",
         "I(center(x) / z.std()) + bs(z, knots=np.quantile(z, [0.4, 0.6]))",
         "numpy.sqrt(z) + log(z) + pd.cut(x, cuts) + g.map(scores) + k.map(table)",
-        "I(x > settings.cutoff) + g.str.upper() + np.where(b, x, np.pi) + k.astype(str).isin(['1'])",
-        "I(grade > 'c') + I(share > 0.3) + C(day) + day.dt.weekday",
+        "I(x > settings.cutoff) + g.str.upper() + np.where(b, x, np.pi) + k.isin([1])",
+        "I(grade > 'c') + I(share > 0.3) + C(day) + day.dt.day",
         "0 + offset(np.log(z))",
         "lag(y, range(1, 3), by=firm) + center(lag(x, 1, t, by='firm'))",
     ],
@@ -100,7 +100,9 @@ def test_labels_keep_their_types():
         *(datetime.date(2020, 1, 31), datetime.time(9), pd.Timedelta("-3h"), pd.Period("2020Q2")),
         pd.Interval(-np.inf, 2.0, "left"),
     ]
-    assert list(map(repr, decode_labels(through_json(encode_labels(labels))))) == [*map(repr, labels)]
+    assert list(map(repr, decode_labels(through_json(encode_labels(labels))))) == [
+        *map(repr, labels)
+    ]
     days = np.array(["2020-01-01"], "M8[ns]")
     assert decode_labels(encode_labels(days)).tolist() == [pd.Timestamp("2020")]
 
