@@ -124,8 +124,12 @@ def sandwich(
     dependence: Dependence,
     counts: Counts,
     parameters: int | None = None,
+    constant: bool = False,
 ) -> Covariance:
-    """The covariance for the rows that `reduce` visits. `root` is W, of shape (q, r)."""
+    """The covariance for the rows that `reduce` visits.
+
+    `root` is W, of shape (q, r). With `constant`, the first column of X W is the constant.
+    """
     n = counts.rows
     k = (root.shape[1] if parameters is None else parameters) + counts.effects
     if n <= k:
@@ -154,7 +158,7 @@ def sandwich(
         return Covariance(root, inner * n / (n - k), df, "HAC", words, authors)
 
     if not dependence.clusters:
-        inner = counted(lambda rows: _products(rows, root, np.ones(len(rows.slopes), bool)))
+        inner = counted(lambda rows: score_products(rows, root))
         words = "heteroskedasticity-robust (HC1)"
         return Covariance(root, inner * n / (n - k), n - k, "HC1", words, "robust")
 
@@ -169,10 +173,8 @@ def sandwich(
     inner, remarks = parts[0], ", so few that the errors may be too small" * (fewest < FEWEST)
     if len(parts) == 2:  # Cameron, Gelbach and Miller: rows that share both are counted once
         inner = inner + parts[1] - _clustered(counted, root, dependence, dependence.clusters)
-        values, vectors = np.linalg.eigh(inner)
-        if values.min(initial=0) < -1e-10 * values.max(initial=0):
-            inner = (vectors * values.clip(0)) @ vectors.T
-            remarks += "; negative eigenvalues set to zero"
+        inner, changed = _semidefinite(inner, constant)
+        remarks += "; negative eigenvalues set to zero" * changed
     sizes = " and ".join(f"{count:,}" for count in counts.clusters)
     words = f"clustered by {names} (CR1, {sizes} clusters{remarks})"
     inner = inner * fewest / (fewest - 1) * (n - 1) / (n - k)
@@ -207,8 +209,25 @@ def _clustered(
         sums = reduce(lambda rows: _sums(rows, root, position(rows), len(shared) + 1))[:, :-1]
         inner += sums @ sums.T
     if len(shared) < len(distinct):
-        inner += reduce(lambda rows: _products(rows, root, position(rows) == len(shared)))
+        inner += reduce(lambda rows: score_products(rows, root, position(rows) == len(shared)))
     return inner
+
+
+def _semidefinite(inner: Floats, constant: bool) -> tuple[Floats, bool]:
+    """`inner` without negative eigenvalues, and whether that changed the slopes' covariance.
+
+    The constant is mended last, so that it alone never changes the errors of the slopes.
+    """
+    inner, slopes = inner.copy(), slice(int(constant), None)
+    values, vectors = np.linalg.eigh(inner[slopes, slopes])
+    tiny = 1e-10 * values.max(initial=0)
+    inner[slopes, slopes] = (vectors * values.clip(0)) @ vectors.T
+    if constant:
+        positive = values > tiny
+        shared = inner[0, slopes] @ vectors[:, positive]
+        inner[0, slopes] = inner[slopes, 0] = vectors[:, positive] @ shared
+        inner[0, 0] = max(inner[0, 0], shared @ (shared / values[positive]))
+    return inner, bool(values.min(initial=0) < -tiny)
 
 
 def _scores(rows: ScoredRows, root: Floats) -> Iterator[Floats]:
@@ -228,7 +247,7 @@ def _sums(rows: ScoredRows, root: Floats, labels: Ints, count: int) -> Floats:
     return sums
 
 
-def _products(rows: ScoredRows, root: Floats, chosen: Mask) -> Floats:
+def score_products(rows: ScoredRows, root: Floats, chosen: Mask | bool = True) -> Floats:
     """The (r, r) sum of s sᵀ over the scores s of the `chosen` rows."""
     slopes = rows.slopes * chosen
     parts = [rows.matrix.transpose_times(scores * slopes) for scores in _scores(rows, root)]

@@ -1,77 +1,196 @@
-"""Robust standard errors, of the type that the validation scheme implies.
+"""The standard errors of a result: the one source for ``coef_table()``, reports and ``fit``.
 
-With W Wᵀ the inverse information and u the slope of each row's loss, the covariance is W M Wᵀ,
-where M sums the products of the scores u · x W. Working in W's basis keeps the digits that the
-inverse itself would lose on a timestamp or a high power.
+At its solution, every family's fit is a weighted least squares fit, whose weights are the rows'
+information. Absorbed effects are taken out of the columns with those weights (Frisch and Waugh),
+and `covariance` forms the sandwich from the rows' scores.
 """
 
-import numpy as np
+import operator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from typing import Any
 
-from regcv.arrays import Codes, Floats
-from regcv.data.absorber import matrices
+import numpy as np
+import pandas as pd
+
+from regcv.arrays import Floats, Mask
+from regcv.data.absorber import Effects
 from regcv.data.chunk import Chunk
 from regcv.errors import RegcvError
+from regcv.inference.covariance import Covariance, ScoredRows, sandwich, score_products
+from regcv.inference.dependence import Dependence, count_rows
+from regcv.linalg.columns import Columns
+from regcv.linalg.moments import with_qr_fallback
+from regcv.linalg.rows import Rows
+from regcv.model.model import Model
+from regcv.runtime import single_threaded_blas
+from regcv.solvers.least_squares import LeastSquares
 from regcv.validate.final import FinalFit
+from regcv.validate.validation import Validation
 
-FEWEST = 20  # periods or clusters; sums over fewer are mostly noise
+_BATCH = 2**22  # the most numbers of the design that are held at once
+
+
+def coef_table(validation: Validation, level: float = 0.95) -> pd.DataFrame:
+    """Each coefficient with its standard error, its test of zero and its confidence interval."""
+    covariance = coefficient_covariance(validation)
+    estimates = pd.Series(validation.final.params[0], list(validation.data.recipe.names))
+    return covariance.table(estimates, level)
+
+
+def coefficient_covariance(validation: Validation) -> Covariance:
+    """The covariance of ``params``, of the type that the call implies."""
+    if (reason := validation.selection.no_inference) is not None:
+        raise RegcvError(
+            f"This fit has no standard errors. {reason} To estimate one effect among many "
+            "controls, use double_lasso."
+        )
+    final, horizon = validation.final, validation.run.splits.horizon
+    return Linearization(final, final.data.columns(), horizon).covariance
+
+
+def linear_predictor(model: Model, chunk: Chunk) -> Floats:
+    """The model's linear predictor in the rows of a chunk, with the effects and the offset."""
+    design, rows = chunk.design, chunk.rows()
+    coefs = np.concatenate([[model.level], model.slopes, [0]])[None]
+    predictor = np.zeros(len(chunk))
+    for batch in rows.batches():
+        predictor[batch.index] = batch.matrix().times(coefs)[0]
+    for effects, key in zip(model.effects, chunk.absorber.keys, strict=True):
+        predictor += effects.values[key.values]
+    return predictor if design.offset is None else predictor + design.offset
+
+
+@dataclass(frozen=True, eq=False)
+class Linearization:
+    """The unpenalised fit to `columns` on all rows, seen as weighted least squares."""
+
+    final: FinalFit
+    columns: Columns
+    horizon: int  # how many periods ahead the scheme forecasts
+
+    @cached_property
+    def _model(self) -> Model:
+        return self.final.model(formula="")
+
+    @cached_property
+    def dependence(self) -> Dependence:
+        return Dependence.of(self.final.data.keys, self.horizon)
+
+    @cached_property
+    def effects(self) -> Effects:
+        """The absorbed factors' effects on each column, with the information as weights."""
+        data = self.final.data
+        if not data.absorber:
+            return Effects()
+        return data.absorber.fit(_informed_rows(self._model, data.chunk))
+
+    @cached_property
+    def _within_root(self) -> Floats:
+        """(q + 1, r) W for the constant and the shifted columns, without their effects."""
+        data, model, effects = self.final.data, self._model, self.effects
+
+        def root(rooted: bool) -> Floats:
+            moments = data.reduce(
+                lambda chunk: effects.removed_from(_informed_rows(model, chunk)).moments(rooted)
+            )
+            return LeastSquares(self.columns).covariance_root(moments)
+
+        with single_threaded_blas():
+            return with_qr_fallback(root)
+
+    @property
+    def root(self) -> Floats:
+        """(q + 1, r) W for the constant and the shifted columns. W Wᵀ inverts the information."""
+        root = self._within_root.copy()
+        root[0] -= self.effects.means(len(root) + 1)[:-1] @ root
+        return root
+
+    @cached_property
+    def _design_root(self) -> Floats:
+        """(q, r) the same for the design's own columns."""
+        return self.final.data.params(self.root.T, origin=False).T
+
+    @cached_property
+    def omitted(self) -> Mask:
+        """(q,) the columns that are aliased, absorbed or not selected."""
+        return ~self._design_root.any(axis=1) | self.final.fit.left_out[0, 1:]
+
+    @cached_property
+    def without_error(self) -> Mask:
+        """(q,) the `omitted` columns, and any others for which a sandwich is not valid."""
+        data, without = self.final.data, self.omitted.copy()
+        if data.absorber and not data.family.least_squares and data.recipe.constant is not None:
+            # The average effect varies with each level's own effect, which the scores leave out.
+            without |= data.recipe.constant != 0
+        if self.final.fit.separated and not data.family.firth_for_all_coefficients:
+            without |= self._separated()
+        return without
+
+    @cached_property
+    def covariance(self) -> Covariance:
+        data, family = self.final.data, self.final.data.family
+
+        def over_codes(part: Callable[..., Any]) -> Any:
+            return data.reduce(lambda c: part(_codes(c), family.open_side(c.design.response) != 0))
+
+        counts = count_rows(over_codes, self.dependence)
+        scores = self._scores(lambda eta, y, w: w * family.first_derivative(eta, y))
+        found = sandwich(
+            scores, self._padded_root, self.dependence, counts, constant=self.columns.constant
+        )
+        if self.final.fit.separated and family.firth_for_all_coefficients:
+            # Separated rows have almost no residual, so the sandwich alone would be far too small.
+            values, vectors = np.linalg.eigh(found.inner)
+            words = f"{found.description}, but no smaller than those of Firth's fit"
+            found = replace(found, inner=(vectors * values.clip(1)) @ vectors.T, description=words)
+        root = np.where(self.without_error[:, None], 0, self._design_root)
+        return replace(found, root=root, df=found.df if family.least_squares else np.inf)
+
+    @property
+    def _padded_root(self) -> Floats:
+        """`_within_root` with a row of zeros for the response, which is the rows' last column."""
+        return np.pad(self._within_root, ((0, 1), (0, 0)))
+
+    def _scores(
+        self, slopes: Callable[[Floats, Floats, Floats], Floats]
+    ) -> Callable[[Callable[[ScoredRows], Any]], Any]:
+        """A sum over all rows, whose `slopes` follow from their predictor, response and weight."""
+        data, model, effects = self.final.data, self._model, self.effects
+
+        def batches(chunk: Chunk) -> Iterator[ScoredRows]:
+            rows, codes = effects.removed_from(chunk.rows()), _codes(chunk)
+            values = slopes(linear_predictor(model, chunk), chunk.design.response, rows.weights)
+            for batch in rows.batches(_BATCH // rows.width) if len(rows) else [rows]:
+                some = {role: column[batch.index] for role, column in codes.items()}
+                yield ScoredRows(batch.matrix(), values[batch.index], some)
+
+        return lambda part: data.reduce(lambda c: reduce(operator.add, map(part, batches(c))))
+
+    def _separated(self) -> Mask:
+        """The coefficients that rest only on responses at the edge of their range."""
+        family, root = self.final.data.family, self._padded_root
+
+        def inside(eta: Floats, y: Floats, weights: Floats) -> Floats:
+            return np.sqrt(weights * family.information(eta) * (family.open_side(y) == 0))
+
+        # Each eigenvalue is the share of a direction's information that the other rows give.
+        shares, directions = np.linalg.eigh(self._scores(inside)(lambda r: score_products(r, root)))
+        loadings = np.linalg.norm(self._design_root @ directions[:, shares < 1e-9], axis=1)
+        return loadings > 1e-6 * np.linalg.norm(self._design_root, axis=1)
+
+
+def _informed_rows(model: Model, chunk: Chunk) -> Rows:
+    """The rows of a chunk, each weighted by its information."""
+    rows = chunk.rows()
+    return rows.reweighted(rows.weights * model.family.information(linear_predictor(model, chunk)))
+
+
+def _codes(chunk: Chunk) -> dict[str, Any]:
+    return {role: key.values for role, key in chunk.design.keys.items()}
 
 
 def standard_errors(final: FinalFit, horizon: int) -> tuple[Floats, str]:
-    """Those of an unpenalised fit, NaN for a column that was left out, and their type in words."""
-    data, link, params = final.data, final.path.family, final.params[0]
-    root, effects = final.covariance_root(data.columns()), final.effects
-    keys, n, rank = data.observations.keys, data.n, root.shape[1]
-    absorbed, time = keys.get("absorb"), keys.get("time")
-
-    def row_scores(chunk: Chunk) -> Floats:
-        x, y = matrices(chunk.design, effects)
-        index = x @ params
-        slopes = link.derivatives(index, y)[0]
-        return (root.T @ x.T) * (slopes * chunk.rows().weights)
-
-    def sums_by(role: str) -> Floats:
-        count = len(keys[role].labels)
-        return data.reduce(
-            lambda chunk: np.array(
-                [
-                    np.bincount(chunk.design.keys[role].values, row, count)
-                    for row in row_scores(chunk)
-                ]
-            )
-        )
-
-    lasting = time is not None and len(time.labels) >= FEWEST
-    short_panel = time and not lasting and absorbed and len(absorbed.labels) >= FEWEST
-    clusters = keys.get("groups") or (absorbed if short_panel else None)
-    if absorbed and not (clusters and _lies_within(absorbed, clusters)):
-        rank += len(absorbed.labels) - 1
-    if n <= rank:
-        raise RegcvError(f"The {n:,} rows leave no degrees of freedom beside {rank:,} parameters.")
-
-    if time and lasting:
-        sums, periods = sums_by("time"), len(time.labels)
-        lags = max(int(4 * (periods / 100) ** (2 / 9)), horizon - 1)
-        meat = sums @ sums.T
-        for lag in range(1, lags + 1):
-            product = sums[:, lag:] @ sums[:, :-lag].T
-            meat += (1 - lag / (lags + 1)) * (product + product.T)
-        meat *= n / (n - rank)
-        authors = "Newey-West" if periods == n else "Driscoll-Kraay"
-        kind = f"HAC ({authors}, {lags} lags of {time.name})"
-    elif clusters and len(clusters.labels) > 1:
-        sums, count = sums_by("groups" if "groups" in keys else "absorb"), len(clusters.labels)
-        meat = sums @ sums.T * count / (count - 1) * (n - 1) / (n - rank)
-        caution = ", so few that the errors may be too small" * (count < FEWEST)
-        kind = f"clustered by {clusters.name} (CR1, {count:,} clusters{caution})"
-    else:
-        meat = data.reduce(lambda chunk: (rows := row_scores(chunk)) @ rows.T) * n / (n - rank)
-        kind = "heteroskedasticity-robust (HC1)"
-    variances = ((root @ meat) * root).sum(axis=1).clip(0)
-    return np.where(root.any(axis=1), np.sqrt(variances), np.nan), kind
-
-
-def _lies_within(inner: Codes, outer: Codes) -> bool:
-    """Effects nested in the clusters cost no degrees of freedom."""
-    owner = np.zeros(len(inner.labels), np.intp)
-    owner[inner.values] = outer.values
-    return bool((owner[inner.values] == outer.values).all())
+    covariance = Linearization(final, final.data.columns(), horizon).covariance
+    return covariance.se, covariance.description
