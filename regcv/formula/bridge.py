@@ -11,10 +11,11 @@ import patsy
 
 from regcv.arrays import Floats, Ints, Mask
 from regcv.errors import RegcvError
-from regcv.formula.frames import Table, as_frame
+from regcv.formula.frames import as_frame
 from regcv.formula.layout import Layout, term_name
 from regcv.formula.naming import some
 from regcv.formula.recipe import Recipe
+from regcv.formula.table import Table
 from regcv.formula.terms import tokenize
 from regcv.formula.values import MISSING, Levels, new_labels
 
@@ -82,10 +83,6 @@ def captured_variables(spec: Any) -> dict[str, Any]:
         for name in re.findall(r"\w+", info.factor.code)
         if name in (namespace := info.state["eval_env"].namespace)
     }
-
-
-def design_info_of(recipe: Recipe, columns: Ints, level_weights: Floats) -> Any:
-    return design_info(recipe, columns)
 
 
 def _factor_info(factor: "_Factor", layout: Layout) -> Any:
