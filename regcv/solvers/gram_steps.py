@@ -92,10 +92,8 @@ class _Stepper:
         functions: Sequence[PenaltyFunction],
     ) -> None:
         self.likelihood, self.is_penalized, self.scale = likelihood, is_penalized, scale
-        self.functions, self.coefs, sets = functions, start.copy(), likelihood.sets
-        self.weight = sets.member @ np.bincount(
-            sets.cells, likelihood.weights, sets.member.shape[1]
-        )
+        self.functions, self.coefs = functions, start.copy()
+        self.weight = likelihood.sets.totals(likelihood.weights)
         # The quadratics' gradients at `coefs`, which are the true ones once a penalty is solved.
         self._gradients, self._steps = np.zeros((2, *start.shape))
         self._solved: list[tuple[float, Floats, Floats]] = []

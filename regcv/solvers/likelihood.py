@@ -104,6 +104,10 @@ class TrainingSets:
     def only(self, which: Ints) -> TrainingSets:
         return replace(self, member=self.member[which])
 
+    def totals(self, values: Floats | None) -> Floats:
+        """(S,) the sum over each set of a value for each row, or with None the number of rows."""
+        return self.member @ np.bincount(self.cells, values, self.member.shape[1])
+
     def moments(self, rows: Rows, rooted: bool) -> Moments:
         """Each set's moments of `rows`, which are these rows with other columns or weights."""
         count = self.member.shape[1]

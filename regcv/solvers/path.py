@@ -1,4 +1,4 @@
-"""What the loop over splits asks of a model, and what it gets back.
+"""What the loop over splits asks of a solver, and what it gets back.
 
 Columns are numbered as in Moments: 0 is the constant and design column j is j + 1. Coefficients
 apply to the shifted columns, so that a regressor far from zero costs the predictions no digits.
@@ -7,7 +7,7 @@ apply to the shifted columns, so that a regressor far from zero costs the predic
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, Protocol, TypeVar
 
 import numpy as np
@@ -21,41 +21,56 @@ from regcv.solvers.penalty import Grid, Penalty
 
 R = TypeVar("R")
 
-Form = Literal["moments", "rows"]
+# What a path is fitted to: a stack of Moments, or the Rows of one training set. "sets" means Rows
+# too, or else TrainingSets, which it fits together.
+Form = Literal["moments", "rows", "sets"]
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """The fits to S training sets, at each of L penalties. OLS is a path of length one."""
+    """The fits to S training sets, at each of L candidates. OLS is a path with one candidate."""
 
     coefs: Floats  # (S, L, q + 1)
     rank: Ints  # (S,) of the unpenalised columns, the constant included
     left_out: Mask  # (S, q + 1) constant or aliased in that training set
-    separated: bool | Mask = False  # whether Firth's method was needed; (S,) for several sets
-    loss: float | None = None  # the total on the training rows, if a single fit had it at hand
+    # The next two are single values for one training set, and may be (S,) arrays for several.
+    separated: bool | Mask = False  # whether the likelihood had no maximum
+    loss: float | Floats | None = None  # the total on the training rows, if L is 1 and it is known
+    effects: Floats | None = None  # (S, L, levels) absorbed effects that a likelihood estimated
+    choice: Floats | None = None  # (S,) the penalty or size that each set chose for itself
 
     @classmethod
     def stacked(cls, fits: Sequence[Fit]) -> Fit:
-        """The fits to single training sets, as one stack."""
+        """Fits to different training sets, as one stack."""
         if len(fits) == 1:
             return fits[0]
-        return cls(
-            np.concatenate([fit.coefs for fit in fits]),
-            np.concatenate([fit.rank for fit in fits]),
-            np.concatenate([fit.left_out for fit in fits]),
-            np.array([fit.separated for fit in fits]),
-        )
+        parts = [fit._arrays() for fit in fits]
+        shared = [name for name in parts[0] if all(name in part for part in parts)]
+        return cls(**{name: np.concatenate([part[name] for part in parts]) for name in shared})
 
     def __getitem__(self, s: int) -> Fit:
         """The fits to one of the training sets."""
-        one, separated = slice(s, s + 1), np.broadcast_to(self.separated, len(self.coefs))[s]
-        return Fit(self.coefs[one], self.rank[one], self.left_out[one], bool(separated))
+        one = {name: values[s : s + 1] for name, values in self._arrays().items()}
+        return Fit(
+            **one | {name: one[name].item() for name in ("separated", "loss") if name in one}
+        )
+
+    def _arrays(self) -> dict[str, Any]:
+        """The fields that are not None, each with one entry for each training set."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {
+            name: value if np.ndim(value) else np.full(len(self.coefs), value)
+            for name, value in values.items()
+            if value is not None
+        }
 
     def continued(self, other: Fit) -> Fit:
         """This path, followed by the candidates of another on the same training sets."""
         separated = self.separated if self.coefs.shape[1] else other.separated
-        coefs = np.concatenate([self.coefs, other.coefs], axis=1)
-        return replace(self, coefs=coefs, separated=separated, loss=None)
+        coefs, effects = np.concatenate([self.coefs, other.coefs], axis=1), None
+        if self.effects is not None and other.effects is not None:
+            effects = np.concatenate([self.effects, other.effects], axis=1)
+        return replace(self, coefs=coefs, separated=separated, loss=None, effects=effects)
 
 
 class Path(Protocol):
@@ -72,7 +87,7 @@ class Path(Protocol):
     def invariance(self) -> Invariance: ...
 
     def form(self, n: int, q: int) -> Form:
-        """Whether `fit` wants a training set of about n rows as Moments or as Rows."""
+        """The form in which `fit` wants training sets of about n rows and q design columns."""
 
     def fit(self, training: Any) -> Fit: ...
 

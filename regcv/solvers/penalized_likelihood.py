@@ -12,10 +12,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from regcv.arrays import Floats, Ints
+from regcv.linalg.matrix import Matrix
+from regcv.linalg.moments import with_qr_fallback
+from regcv.linalg.passes import Passes
 from regcv.linalg.rows import Rows, as_slice
 from regcv.solvers.firth import pseudo_observations
 from regcv.solvers.gram_steps import gram_steps_path
@@ -23,7 +27,8 @@ from regcv.solvers.likelihood import Likelihood, TrainingSets, weighted_squares
 from regcv.solvers.maximum_likelihood import MaximumLikelihood
 from regcv.solvers.path import Fit, Form
 from regcv.solvers.penalized import Penalized, standardize, standardize_moments
-from regcv.solvers.quadratic import ElasticNet, PenaltyFunction
+from regcv.solvers.penalized_least_squares import Partialled
+from regcv.solvers.quadratic import ElasticNet, PenaltyFunction, Quadratic
 
 
 def is_tall(rows: Rows, columns: int) -> bool:
@@ -70,11 +75,45 @@ class LikelihoodProblem:
     def _plain(self, used: Ints, start: Floats | None = None) -> MaximumLikelihood:
         return MaximumLikelihood(self.columns.only(used), self.family, start)
 
-    def derivatives_at_zero(self) -> tuple[Floats, Floats]:
-        likelihood, scale = self.likelihood, self.standardized.scale[0]
-        _, gradient, second = likelihood.after(self.start[0], np.zeros(len(likelihood)))
-        total = likelihood.weights.sum()
-        weights = np.array([likelihood.weights, likelihood.weights * second]) / total
+    @cached_property
+    def sizes(self) -> tuple[Ints, Floats]:
+        """Each set's number of rows, and its total weight."""
+        return self.sets.totals(None).astype(np.intp), self.sets.totals(self.likelihood.weights)
+
+    def losses(self, fit: Fit) -> Floats:
+        """(S, L) each set's total loss on its own rows, at each candidate of `fit`."""
+        likelihood, (count, candidates, _) = self.likelihood, fit.coefs.shape
+        coefs = fit.coefs[:, :, self.columns.used]
+
+        def term(part: slice, matrix: Matrix) -> Floats:
+            responses, totals = likelihood.responses.at(part), np.empty((count, candidates))
+            for s, shares in enumerate(likelihood.shares(np.arange(count), part)):
+                eta = responses.predictor(matrix.times(coefs[s]))
+                totals[s] = self.family.loss(eta, responses.y) @ shares
+            return totals
+
+        return Passes(likelihood.regressors, candidates).total(term)
+
+    def curvature(self, s: int, fit: Fit, candidate: int) -> Quadratic:
+        """Set s's Hessian at a candidate, per unit of weight and in the standardised slopes."""
+        likelihood, which = self.likelihood, np.array([s])
+        weights = likelihood.curvatures(which, fit.coefs[s, candidate, self.columns.used])
+        weights *= likelihood.shares(which, slice(None))[0] > 0
+        rows = likelihood.with_response.reweighted(weights)
+        scale = self.standardized.scale[which] * np.sqrt(weights.sum() / self.sizes[1][s])
+        columns = np.flatnonzero(self.kept[s]), np.flatnonzero(self.is_penalized)
+        if len(likelihood.used) > len(rows):
+            return Partialled(rows.as_root(), *columns, scale).quadratics[0]
+        found = with_qr_fallback(lambda rooted: Partialled(rows.moments(rooted), *columns, scale))
+        return found.quadratics[0]
+
+    def derivatives_at_zero(self, s: int = 0) -> tuple[Floats, Floats]:
+        likelihood, scale, which = self.likelihood, self.standardized.scale[s], np.array([s])
+        gradient, total = likelihood.gradients(which, self.start[which])[0], self.sizes[1][s]
+        shares = likelihood.shares(which, slice(None))[0] / total
+        linear = likelihood.linear(self.start[s])[None]
+        second = likelihood.responses.at(slice(None), which).derivatives(linear)[1][0]
+        weights = np.array([shares, shares * second])
         if self.dense is None:
             moments = likelihood.with_response.reweighted(weights[1]).moments(rooted=False)
             squares = moments.squares[0, :-1]
@@ -142,7 +181,7 @@ class LikelihoodProblem:
 @dataclass(frozen=True, eq=False)
 class PenalizedLikelihood(Penalized):
     def form(self, n: int, q: int) -> Form:
-        return "rows"
+        return "sets"
 
     def problem(self, training: Rows | TrainingSets) -> LikelihoodProblem:
         """The problem of one training set, or of several that are to step together."""

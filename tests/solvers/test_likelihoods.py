@@ -189,9 +189,9 @@ def test_firth_equals_brglm2(families, rows_of, name, complete):
 def test_firth_does_not_depend_on_units_row_order_or_the_scale_of_weights(families, rows_of, name):
     x, y = separated_sample(complete=True)
     w, units = np.linspace(0.5, 2, 24), np.array([1e6, 1e-6, -3])
-    expected = both_engines(families[name], rows_of(x, y, w))[1]
-    for coefs in both_engines(families[name], rows_of(x[::-1] * units, y[::-1], 50 * w[::-1])):
-        assert_allclose(coefs * np.append(1, units), expected, rtol=1e-7)
+    before = both_engines(families[name], rows_of(x, y, w))
+    after = both_engines(families[name], rows_of(x[::-1] * units, y[::-1], 50 * w[::-1]))
+    assert_allclose(after * np.append(1, units), before, rtol=1e-7)
 
 
 @pytest.mark.parametrize("empty", [0, 2], ids=["reference level", "other level"])
@@ -243,3 +243,20 @@ def test_a_separating_unpenalised_column_starts_the_path_at_firths_fit(
     assert_allclose(
         fit.coefs, Reference(columns(4), family, penalty, alphas).fit(rows).coefs, atol=1e-7
     )
+
+
+@both_routes
+def test_a_problem_reports_each_sets_loss_and_curvature(families, rows_of, monkeypatch, tall):
+    monkeypatch.setattr(penalized_likelihood, "is_tall", lambda *_: tall)
+    family, fold = families["Poisson"], np.arange(150) % 2
+    x, y, w, offset = draw(family)
+    path = penalized_path(columns(4), family, Penalty(np.r_[0.0, np.ones(4)], 0.5), np.ones(1) / 9)
+    problem = path.problem(TrainingSets(rows_of(x, y, w, offset), fold, np.eye(2, dtype=bool)))
+    fit = path.solve(problem)
+    x, y, w, offset = (values[fold == 1] for values in (x, y, w, offset))
+    model, coefs = glm(family, x, y, w, offset), fit.coefs[1, 0]
+    hessian = -model.hessian(coefs, scale=1.0) / w.sum()
+    sd = np.sqrt(np.cov(x.T, aweights=w, ddof=0).diagonal())
+    partialled = np.linalg.inv(np.linalg.inv(hessian)[1:, 1:]) / np.outer(sd, sd)
+    assert_allclose(problem.losses(fit)[1], model.family.deviance(y, model.predict(coefs), w))
+    assert_allclose(problem.curvature(1, fit, 0).matrix, partialled)

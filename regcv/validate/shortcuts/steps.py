@@ -23,7 +23,7 @@ from regcv.linalg.moments import with_qr_fallback
 from regcv.linalg.span import Span, span_of
 from regcv.solvers.likelihood import Likelihood, TrainingSets
 from regcv.solvers.maximum_likelihood import MaximumLikelihood, step_together
-from regcv.solvers.penalized_likelihood import PenalizedLikelihood, is_tall
+from regcv.solvers.penalized_likelihood import is_tall
 from regcv.splits import Round
 from regcv.validate.refit import Training, score_split
 from regcv.validate.scores import Scores
@@ -36,13 +36,13 @@ BATCH_NUMBERS = 2**22  # in each of the large arrays of a batch of splits (32 MB
 
 class StepsTogether:
     def applies(self, task: Task, round_: Round) -> bool:
-        likelihood = isinstance(task.path, MaximumLikelihood | PenalizedLikelihood)
-        return likelihood and task.same_columns and not task.data.absorber and len(round_) > 1
+        data, path = task.data, task.path
+        together = isinstance(path, MaximumLikelihood) or path.form(data.n, data.q) == "sets"
+        return together and task.same_columns and not data.absorber and len(round_) > 1
 
     def validate(self, task: Task, round_: Round) -> Attempt:
-        if isinstance(task.path, PenalizedLikelihood):
-            return _along_the_path(task, task.path, round_)
-        assert isinstance(task.path, MaximumLikelihood)
+        if not isinstance(task.path, MaximumLikelihood):
+            return _along_the_path(task, round_)
         # A split holds its Hessian in several forms, a flag for each cell, and a row of each batch.
         copies = 8 + 2 * round_.held.shape[1]
         size = min(task.data.affordable // copies, BATCH_NUMBERS // round_.cells.count, 256)
@@ -114,23 +114,24 @@ class _FromAllRows:
         ), far > 0
 
 
-def _along_the_path(task: Task, path: PenalizedLikelihood, round_: Round) -> Attempt:
-    data, columns = task.data, len(path.columns.used)
-    size = BATCH_NUMBERS // max(path.candidates * data.q, min(data.n, columns) ** 2)
+def _along_the_path(task: Task, round_: Round) -> Attempt:
+    data, path, columns = task.data, task.path, task.data.q + 1
+    size = BATCH_NUMBERS // max(max(path.candidates, 100) * data.q, min(data.n, columns) ** 2)
     if is_tall(data.chunk.rows(), columns):
         batches = -(-len(round_) // max(min(size, 32), 1))
     else:  # the rows' derivatives stay in the cache, and large problems share out over threads
         size = min(size, max(2**15 // data.n, 5), 64)
         batches = max(-(-len(round_) // max(size, 1)), 1 + (data.n * columns > LIGHT))
     parts = round_.batches(-(-len(round_) // batches))
-    found = task.each(partial(_penalized_batch, task, path), parts)
+    found = task.each(partial(_penalized_batch, task), parts)
     scores = [split for batch, _ in found for split in batch]
     return scores, np.concatenate([done for _, done in found])
 
 
-def _penalized_batch(task: Task, path: PenalizedLikelihood, splits: Round) -> Attempt:
+def _penalized_batch(task: Task, splits: Round) -> Attempt:
     """Fit and score all of these splits but those that need contrasts of their own."""
-    data, members, trains = task.data, task.data.membership(splits.cells), _trains_on(splits)
+    data, path = task.data, task.path
+    members, trains = data.membership(splits.cells), _trains_on(splits)
     # Cells that are in the same training sets are merged, and those that are in none are not read.
     keys = np.uint64(1) << np.arange(len(trains), dtype=np.uint64)
     _, first, merged = np.unique(keys @ trains, return_index=True, return_inverse=True)
@@ -144,7 +145,7 @@ def _penalized_batch(task: Task, path: PenalizedLikelihood, splits: Round) -> At
         return [], done
     (which,) = np.nonzero(done)
     fits = path.fit(sets.only(which))
-    totals = sets.member @ np.bincount(cells, rows.weights * rows.response(), len(first))
+    totals = sets.totals(rows.weights * rows.response())
 
     def score(i: int) -> Scores:
         s, fit = which[i], fits[i]
