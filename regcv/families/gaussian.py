@@ -12,7 +12,7 @@ class Gaussian(Family):
     name = "OLS"
     loss_name = "mse"
     loss_label = "MSE"
-    measures = ("mse", "rmse")
+    measures = ("mse", "rmse", "mae")
     least_squares = True
 
     def mean(self, eta: Floats) -> Floats:

@@ -106,7 +106,7 @@ class TrainingSets:
 
     def totals(self, values: Floats | None) -> Floats:
         """(S,) the sum over each set of a value for each row, or with None the number of rows."""
-        return self.member @ np.bincount(self.cells, values, self.member.shape[1])
+        return self.member @ np.bincount(self.cells, values, self.member.shape[1]).astype(float)
 
     def moments(self, rows: Rows, rooted: bool) -> Moments:
         """Each set's moments of `rows`, which are these rows with other columns or weights."""
@@ -161,12 +161,7 @@ class Likelihood:
     @cached_property
     def reach(self) -> Floats:
         """(k,) each column's largest size. `abs(step) @ reach` bounds the move of any row."""
-
-        def largest(part: slice, matrix: Matrix) -> Floats:
-            z = matrix.columns  # type: ignore[attr-defined]
-            return np.maximum(z.max(axis=1), -z.min(axis=1))
-
-        return self.passes.total(largest, np.maximum)
+        return self.passes.total(lambda part, matrix: matrix.largest(), np.maximum)
 
     def shares(self, which: Ints, part: slice) -> Floats:
         """The weights of some rows in each set, which are 0 for rows outside it."""
