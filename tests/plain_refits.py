@@ -14,16 +14,6 @@ import pandas as pd
 
 import regcv
 
-# Problems that need any of these are not drawn.
-PENDING = {
-    "counts",
-    "offset",
-    "several absorbed factors",
-    "absorbed cells",
-    "absorb with a lost reference level",
-    "penalty with a lost reference level",
-}
-
 TOLERANCE = 1e-8
 ZERO = 1e-9  # a singular value, or the length of a column, that is only rounding error
 L1_RATIOS = {"ridge": 0.0, "lasso": 1.0, "elastic_net": 0.4}
@@ -84,27 +74,20 @@ def draw(seed):
         if problem.model not in L1_RATIOS:  # regcv refuses more coefficients than training rows
             fewest = max(fewest, 1 + len(design(problem, rows, rows["w"])[1]))
         enough = len(splits) > 0 and all(len(a) >= fewest and len(b) > 0 for a, b in splits)
-        if enough and not PENDING & needs(problem, rows, splits):
+        if enough and not any(saturated(problem, rows, train) for train, _ in splits):
             return problem
 
 
-def needs(problem, rows, splits):
-    """The entries of PENDING that a problem would need."""
-    lost = any(
-        len(set(rows[c][train])) < len(set(rows[c]))
-        and (kind != "Treatment" or rows[c][train].min() > rows[c].min())
-        for c, kind in problem.contrasts.items()
-        for train, _ in splits
+def saturated(problem, rows, train):
+    """Whether several factors' effects leave an unpenalised fit no spare training row."""
+    if problem.model in L1_RATIOS or len(problem.absorbed) < 2 or len(train) > 60:
+        return False
+    rows = {name: values[train] for name, values in rows.items()}
+    x = design(problem, rows, np.full(len(train), 1 / len(train)))[0]
+    cells = [dummies(cell, len(train)) for cell in absorbed_cells(problem, rows)]
+    return np.linalg.matrix_rank(np.hstack([x / np.abs(x).max(axis=0).clip(ZERO), *cells])) >= len(
+        train
     )
-    found = {
-        "counts": "counts" in problem.options,
-        "offset": problem.offset,
-        "several absorbed factors": isinstance(problem.options.get("absorb"), list),
-        "absorbed cells": any(len(columns) > 1 for columns in problem.absorbed),
-        "absorb with a lost reference level": lost and problem.absorbed,
-        "penalty with a lost reference level": lost and problem.model in L1_RATIOS,
-    }
-    return {name for name, needed in found.items() if needed}
 
 
 def pick(rng, *choices):
@@ -287,10 +270,15 @@ def dummies(values, n):
     return (values[:, None] == np.unique(values[:n])).astype(float)
 
 
+def with_unseen(indicators, w):
+    """A row whose level the training rows lack gets their share of each level."""
+    indicators[~indicators.any(axis=1)] = w @ indicators[: len(w)]
+    return indicators
+
+
 def code_factor(values, contrast, w):
     """A factor's columns. An unseen level gets the training average of each."""
-    indicators = dummies(values, len(w))
-    indicators[~indicators.any(axis=1)] = w @ indicators[: len(w)]
+    indicators = with_unseen(dummies(values, len(w)), w)
     k = indicators.shape[1]
     if contrast == "Treatment":
         return indicators[:, 1:]
@@ -313,21 +301,24 @@ def design(problem, rows, w):
     return np.column_stack(columns), terms
 
 
+def absorbed_cells(problem, rows):
+    """For each absorbed factor, a number for every row that tells its levels apart."""
+    return [
+        sum(rows[name] * 1000.0**j for j, name in enumerate(names)) for names in problem.absorbed
+    ]
+
+
 def without_effects(problem, rows, w, z):
     """What is left of each column of z after fitting a constant and the absorbed effects.
 
-    Of the least-squares effects, these have the least sum of (level's weight) * effect**2.
+    Of the least-squares effects, these have the least sum of squares.
     """
     n = len(w)
     z = z - w @ z[:n]
     if not problem.absorbed:
         return z
-    cells = [
-        sum(rows[name] * 1000.0**j for j, name in enumerate(names)) for names in problem.absorbed
-    ]
-    d = np.hstack([dummies(cell, n) for cell in cells])
-    share = w @ d[:n]
-    d = (d - share) / np.sqrt(share)
+    d = np.hstack([with_unseen(dummies(cell, n), w) for cell in absorbed_cells(problem, rows)])
+    d = d - w @ d[:n]
     return z - d @ least_squares(d, z, w)
 
 

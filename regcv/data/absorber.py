@@ -1,18 +1,15 @@
-"""Absorbed fixed effects: the factors of a call, and their effects in one training set.
-
-By the Frisch-Waugh theorem, least squares with a factor's dummies has the same slopes as least
-squares on columns from which that factor's effects were first removed. `Absorber` and `Effects`
-describe a call that absorbs nothing, so other code need not ask whether it does.
-"""
+"""The factors whose fixed effects a call absorbs, and how a training set learns those effects."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 
 import numpy as np
 
-from regcv.arrays import Codes, Floats, Ints, Mask
+from regcv.arrays import Codes, Floats, Ints
+from regcv.data.effects import ColumnEffects, Effects, FittedEffects, identified, less_effects
+from regcv.data.periods import period_of_each_level, time_sums
+from regcv.families.family import Family
 from regcv.formula import Design
 from regcv.linalg.effects import Factors, NormalEquations
 from regcv.linalg.rows import BATCH_SIZE, Rows, as_slice
@@ -21,93 +18,7 @@ from regcv.runtime import parallel
 # Where effects explain all but this share of a column's squares, removing them loses digits.
 NEARLY_ABSORBED = 1e-4
 
-
-class Effects:
-    """What absorbing learned from one training set, for every column of z = (1, x, y)."""
-
-    @property
-    def parameters(self) -> int:
-        """The number of coefficients that the effects stand for, besides the intercept."""
-        return 0
-
-    def removed_from(self, rows: Rows) -> Rows:
-        """Any rows, less their levels' effects. The constant column stays."""
-        return rows
-
-    def origin(self, shift: Floats) -> Floats:
-        """The point about which the columns that `removed_from` gives are measured."""
-        return shift
-
-    def means(self, width: int) -> Floats:
-        """(width,) the training means that `removed_from` takes out along with the effects."""
-        return np.zeros(width)
-
-    def with_intercept(self, coefs: Floats) -> Floats:
-        """(..., q + 1) coefficients whose constant is the average effect, as in Stata's areg."""
-        return coefs
-
-    def by_level(self, coefs: Floats) -> Floats:
-        """Each level's effect under (q + 1,) `coefs`, less its factor's average."""
-        return np.empty(0)
-
-    def leverage(self, rows: Rows) -> Floats:
-        """The leverage that the effects give to training rows, beyond that of an intercept."""
-        return np.zeros(len(rows))
-
-    def unseen(self, index: Ints) -> list[tuple[Codes, Mask]]:
-        """For each factor, which of rows `index` have a level that the training set lacks."""
-        return []
-
-
-@dataclass(frozen=True, eq=False)
-class FixedEffects(Effects):
-    absorber: Absorber
-    equations: NormalEquations
-    table: Floats  # (levels, d) each level's effect on each column. See NormalEquations.identify.
-    mean: Floats  # (d,) of the training rows; 0 for the constant
-    variance: Floats  # (d,) before absorbing, by which a penalty standardises the columns
-
-    @classmethod
-    def solve(
-        cls, absorber: Absorber, equations: NormalEquations, table: Floats, squares: Floats
-    ) -> FixedEffects:
-        """From any least-squares effects in `table`, and the columns' weighted sums of squares."""
-        mean = equations.identify(table)
-        table[:, 0] = mean[0] = 0
-        weight = equations.weights[equations.factors.slices[0]].sum()
-        return cls(absorber, equations, table, mean, np.maximum(squares / weight - mean**2, 0))
-
-    @property
-    def parameters(self) -> int:
-        return self.equations.rank - 1
-
-    def removed_from(self, rows: Rows) -> Rows:
-        return replace(_less_effects(rows, self.absorber.factors, self.table), spread=self.variance)
-
-    def origin(self, shift: Floats) -> Floats:
-        return np.zeros(len(shift))
-
-    def means(self, width: int) -> Floats:
-        return self.mean
-
-    def with_intercept(self, coefs: Floats) -> Floats:
-        coefs = coefs.copy()
-        coefs[..., 0] += self.mean[-1] - coefs @ self.mean[:-1]
-        return coefs
-
-    def by_level(self, coefs: Floats) -> Floats:
-        combination = np.append(-coefs, 1)
-        effects = self.table @ combination
-        effects[self.absorber.factors.slices[0]] -= self.mean @ combination
-        return effects
-
-    def leverage(self, rows: Rows) -> Floats:
-        weight = self.equations.weights[self.absorber.factors.slices[0]].sum()
-        return rows.weights * (self.equations.variances(rows.index) - 1 / weight)
-
-    def unseen(self, index: Ints) -> list[tuple[Codes, Mask]]:
-        seen = self.equations.seen
-        return [(key, ~seen[at][key.values[index]]) for key, at in self.absorber.positions()]
+__all__ = ["Absorber", "Effects"]
 
 
 class Absorber:
@@ -117,13 +28,21 @@ class Absorber:
     that share its levels in that validation set.
     """
 
-    def __init__(self, keys: Sequence[Codes] = (), within: bool = False) -> None:
+    def __init__(
+        self, keys: Sequence[Codes] = (), within: bool = False, time: Codes | None = None
+    ) -> None:
         self.keys, self.within = tuple(keys), within
         self._largest_first = sorted(keys, key=lambda key: -len(key.labels))
         self.factors = Factors(
             [key.values for key in self._largest_first],
             [len(key.labels) for key in self._largest_first],
         )
+        # For a factor that is the `time` variable itself, by name, the period of each level.
+        self.periods: dict[str, Ints] = {}
+        for key in keys:
+            if time is not None and len(key.labels) == len(time.labels):
+                period = period_of_each_level(time_sums(key.values, len(key.labels), time.values))
+                self.periods |= {} if period is None else {key.name: period}
 
     def __bool__(self) -> bool:
         return bool(self.keys)
@@ -138,7 +57,7 @@ class Absorber:
         return [(key, self.factors.slices[self._largest_first.index(key)]) for key in self.keys]
 
     def fit(self, rows: Rows) -> Effects:
-        """The effects of every column on some training rows."""
+        """The least-squares effects on every column of some rows."""
         if not self:
             return Effects()
         equations = self.factors.equations(as_slice(rows.index), rows.weights)
@@ -147,9 +66,26 @@ class Absorber:
         left = squares - np.einsum("ld,ld->d", sums, table)
         (delicate,) = np.nonzero(left[1:] < NEARLY_ABSORBED * squares[1:])
         if len(delicate):  # a second round makes a column that the factors explain vanish
-            rest = _less_effects(rows, self.factors, table).only(1 + delicate)
+            rest = less_effects(rows, self.factors, table).only(1 + delicate)
             table[:, 1 + delicate] += equations.solve(self.sums(rest)[0])
-        return FixedEffects.solve(self, equations, table, squares)
+        return self.column_effects(equations, table, squares)
+
+    def column_effects(
+        self, equations: NormalEquations, table: Floats, squares: Floats
+    ) -> ColumnEffects:
+        """From any least-squares effects in `table`, and the columns' weighted sums of squares."""
+        mean = identified(table, equations, self.positions(), self.periods)
+        table[:, 0] = mean[0] = 0
+        variance = np.maximum(squares / equations.weight - mean**2, 0)
+        return ColumnEffects(self.positions(), equations, table, mean, variance)
+
+    def before_fit(self, rows: Rows) -> Effects:
+        """The effects to remove from some training rows before a solver sees them."""
+        return self.fit(rows)
+
+    def after_fit(self, effects: Effects, fitted: Floats | None, rows: Rows) -> Effects:
+        """The effects of a training set, given those from `before_fit` and any that were fitted."""
+        return effects
 
     def sums(self, rows: Rows) -> tuple[Floats, Floats]:
         """The columns' (levels, d) weighted sums by level, and their weighted sums of squares."""
@@ -187,23 +123,33 @@ class Absorber:
         return scored
 
 
-def _less_effects(rows: Rows, factors: Factors, table: Floats) -> Rows:
-    def read(columns: Ints, index: Ints) -> Floats:
-        z, step = rows.read(columns, index), 1 + BATCH_SIZE // len(columns)
-        effects = table if len(columns) == table.shape[1] else table.take(columns, axis=1)
-        for start in range(0, len(index), step):
-            some = slice(start, start + step)
-            z[:, some] -= factors.at_rows(index[some], effects).T
-        return z
+class LikelihoodAbsorber(Absorber):
+    """A likelihood's effects cannot be taken out beforehand, so its solver fits them too."""
 
-    return replace(rows, read=read)
+    def before_fit(self, rows: Rows) -> Effects:
+        return Effects()
+
+    def after_fit(self, effects: Effects, fitted: Floats | None, rows: Rows) -> Effects:
+        if fitted is None:
+            return effects
+        equations = self.factors.equations(as_slice(rows.index), rows.weights)
+        table, positions = fitted[0].T.copy(), self.positions()
+        mean = identified(table, equations, positions, self.periods)
+        return FittedEffects(positions, equations, table, mean)
+
+
+def absorber_for(
+    keys: Sequence[Codes], family: Family, within: bool, time: Codes | None
+) -> Absorber:
+    """The absorber of these factors that suits a family."""
+    return (Absorber if family.least_squares else LikelihoodAbsorber)(keys, within, time)
 
 
 def matrices(design: Design, effects: Effects) -> tuple[Floats, Floats]:
     """The design and response. Absorbed effects are taken out and their average is put back."""
-    if not isinstance(effects, FixedEffects):
+    if not isinstance(effects, ColumnEffects):
         matrix = design.matrix.view()
         matrix.flags.writeable = False
         return matrix, design.response
-    deviations = effects.absorber.factors.at_rows(slice(None), effects.table) - effects.mean
+    deviations = effects.equations.factors.at_rows(slice(None), effects.table) - effects.mean
     return design.matrix - deviations[:, 1:-1], design.response - deviations[:, -1]

@@ -104,17 +104,19 @@ class NormalEquations:
         self._tabulation = tabulation
         self._inverse = np.divide(1, self.weights, out=np.zeros(factors.levels), where=self.seen)
         self._first = factors.slices[0]
+        self.weight = float(self.weights[self._first].sum())  # of all the rows
         self._others = slice(factors.sizes[0], factors.levels)
 
-    def solve(self, sums: Floats) -> Floats:
+    def solve(self, sums: Floats, tolerance: float = TOLERANCE, floor: float = 0.0) -> Floats:
         """(levels, k) least-squares effects, from the (levels, k) weighted `sums` of k columns.
 
-        With several factors this is one of many solutions. `identify` picks among them.
+        With several factors this is one of many solutions. `identify` picks among them. The
+        iteration ends when the residual is `tolerance` times the sums, or its square is `floor`.
         """
         effects = np.multiply(sums, self._inverse[:, None], order="C")
         if len(self.factors) > 1:
             first, others = effects[self._first], effects[self._others]
-            target = TOLERANCE**2 * np.einsum("lk,lk->k", effects, sums)
+            target = tolerance**2 * np.einsum("lk,lk->k", effects, sums) + floor
             others[:] = self._conjugate_gradients(
                 sums[self._others] - self._cross.T @ first, target
             )
@@ -124,21 +126,24 @@ class NormalEquations:
     def identify(self, effects: Floats) -> Floats:
         """Turn any solution into the one that predictions use, in place. Returns the (k,) means.
 
-        The first factor's effects carry the mean, and the others' average to zero. Whatever else
-        the rows cannot tell apart is shared out so that the weighted sum of squared effects is
-        least, which does not depend on the names of levels or on the order of factors. A level
-        without rows gets its factor's average effect.
+        What the rows cannot tell apart is shared out so that the effects deviate least, in squares,
+        from their factor's mean level. That does not depend on the names of levels or on the order
+        of factors. The first factor's effects then carry the mean, and the others' average to
+        zero. A level without rows gets its factor's weighted average.
         """
-        first, total = effects[self._first], self.weights[self._first].sum()
+        first, total = effects[self._first], self.weight
+        if len(self.factors) > 1 and self._null_space.dimension >= len(self.factors):
+            # The constant costs nothing, so the part of it outside the null space is set aside.
+            constant = np.zeros((len(effects), 1))
+            constant[self._first, 0] = self.seen[self._first]
+            outside = (constant - self._null_space.projection(constant))[:, 0]
+            level = outside @ effects / (outside @ outside)
+            effects -= self._null_space.projection(effects - constant * level)
         for levels in self.factors.slices[1:]:
             average = self.weights[levels] @ effects[levels] / total
             effects[levels] -= average
             first += average
         mean = self.weights[self._first] @ first / total
-        if len(self.factors) > 1 and self._null_space.dimension >= len(self.factors):
-            first -= mean
-            effects -= self._null_space.projection(effects)
-            first += mean
         effects[~self.seen] = 0
         first[~self.seen[self._first]] = mean
         return mean
@@ -278,4 +283,4 @@ class NormalEquations:
             on_others = self._cross.T @ first + self._among_others @ others
             return effects - self.solve(np.vstack([on_first, on_others]))
 
-        return NullSpace(self._tables, self.factors.slices, self.weights, leftover)
+        return NullSpace(self._tables, self.factors.slices, self.seen, leftover)

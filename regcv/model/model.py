@@ -21,7 +21,7 @@ class FactorEffects:
 
     factor: Codes  # its name and labels, and no rows
     values: Floats
-    unseen: float = 0.0  # the effect of a level that the model never saw
+    unseen: float  # for a new level: 0, which is the average, or the effect of the last period
 
     def at(self, new: Any) -> tuple[Floats, int]:
         """Each new row's effect (NaN if its level is missing), and how many levels are unseen."""
@@ -59,7 +59,7 @@ class Model:
             if unseen:
                 notes.append(
                     f"{counted(unseen, 'row')} with an unseen level of {effects.factor.name} got "
-                    "the average effect."
+                    f"the {'latest' if effects.unseen else 'average'} effect."
                 )
         warn(notes)
         return pd.Series(predictor, index, name=self.recipe.response)
@@ -68,5 +68,5 @@ class Model:
         """The expected response of new rows. A row with a missing value gets NaN."""
         predictor = self.linear_predictor(new)
         return pd.Series(
-            self.family.mean(predictor.to_numpy(float)), predictor.index, name=predictor.name
+            self.family.mean(np.asarray(predictor, float)), predictor.index, name=predictor.name
         )

@@ -7,16 +7,18 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from regcv.arrays import Codes
 from regcv.errors import RegcvError
 from regcv.splits.cells import Cells
 from regcv.splits.rounds import InnerSplits, Round, Splits
-from regcv.splits.scheme import Observations, Scheme, whole_number
+from regcv.splits.scheme import Forecast, Observations, Scheme, whole_number
 
 
 @dataclass(frozen=True)
 class Rolling(Scheme):
-    """Train on the past and validate on a later period, moving on one period at a time.
+    """Train on the past and validate on a later period, moving the origin forward.
 
     Parameters
     ----------
@@ -28,11 +30,15 @@ class Rolling(Scheme):
         Validate on the period this many after the last training period.
     window : int, optional
         Train on only this many latest periods.
+    step : int
+        Periods from one origin to the next.
+    first : label of a period, optional
+        The first origin, such as ``"1985Q1"`` or ``1990``, in place of `initial`.
 
     Examples
     --------
     >>> Rolling("year", horizon=2, window=10)
-    Rolling(time='year', initial=None, horizon=2, window=10)
+    Rolling(time='year', initial=None, horizon=2, window=10, step=1, first=None)
     """
 
     time: Hashable
@@ -40,11 +46,16 @@ class Rolling(Scheme):
     initial: int | None = None
     horizon: int = 1
     window: int | None = None
+    step: int = 1
+    first: Any = None
 
     def __post_init__(self) -> None:
         if self.time is None:
             raise RegcvError("Rolling needs the name of the column or index level that holds time.")
         whole_number("horizon", self.horizon, 1)
+        whole_number("step", self.step, 1)
+        if self.initial is not None and self.first is not None:
+            raise RegcvError("initial= and first= both set the first origin. Give one of them.")
         for name, value in (("initial", self.initial), ("window", self.window)):
             if value is not None:
                 whole_number(name, value, 1)
@@ -52,15 +63,21 @@ class Rolling(Scheme):
     def keys(self) -> dict[str, Any]:
         return {"time": self.time}
 
+    def forecast(self) -> Forecast:
+        return Forecast(self.time, self.horizon)
+
     def draw(self, observations: Observations, rng: np.random.Generator) -> Splits:
         time = observations.keys["time"]
         periods = len(time.labels)
         initial = self.initial or max(periods // 2, 1)
+        if self.first is not None:
+            initial = _position(self.first, time) + 1
         if initial + self.horizon > periods:
+            start = f"initial={initial}" if self.first is None else f"first={self.first!r}"
             raise RegcvError(
-                f"Rolling with initial={initial} and horizon={self.horizon} needs at least "
+                f"Rolling with {start} and horizon={self.horizon} needs at least "
                 f"{initial + self.horizon} periods, but {time.name!r} has {periods}. "
-                "Lower initial= or horizon=."
+                f"Lower {start.split('=')[0]}= or horizon=."
             )
         observations.keep_groups_whole(
             time.values,
@@ -73,9 +90,16 @@ class Rolling(Scheme):
         text = (
             f"{len(origins):,} rolling origins on {time.name}, {training}, horizon {self.horizon}"
         )
-        names = time.labels[initial - 1 : periods - self.horizon]
+        text += f", every {self.step} periods" * (self.step > 1)
+        names = time.labels[initial - 1 : periods - self.horizon : self.step]
         return Splits(
-            (origins,), "rolling", text, label="origin", names=names, horizon=self.horizon
+            (origins,),
+            "rolling",
+            text,
+            label="origin",
+            names=names,
+            horizon=self.horizon,
+            step=self.step,
         )
 
     def outer_splits(
@@ -98,6 +122,21 @@ class Rolling(Scheme):
         return InnerSplits(up_to_origin, forecasts)
 
     def origins(self, periods: Cells, initial: int) -> Round:
-        stop = np.arange(initial, periods.count - self.horizon + 1)
+        stop = np.arange(initial, periods.count - self.horizon + 1, self.step)
         start = np.maximum(stop - (self.window or periods.count), 0)
         return Round(periods, stop[:, None] + self.horizon - 1, np.column_stack([start, stop]))
+
+
+def _position(label: Any, time: Codes) -> int:
+    """Which of the periods a label names. For dates it may be a year, a quarter or a month."""
+    periods = pd.Index(list(time.labels))
+    try:
+        found = np.atleast_1d(np.arange(len(periods))[periods.get_loc(label)])
+    except (KeyError, TypeError, ValueError, pd.errors.InvalidIndexError):
+        found = np.empty(0, np.intp)
+    if len(found) != 1:
+        raise RegcvError(
+            f"first={label!r} names {len(found) or 'none'} of the periods of {time.name!r}, which "
+            f"in the usable rows run from {periods[0]} to {periods[-1]}. Name exactly one."
+        )
+    return int(found[0])

@@ -72,8 +72,8 @@ class Round:
     def training(self) -> tuple[Ints, Ints]:
         return training_runs(self.held, self.window, self.cells.count)
 
-    def sizes(self, cell_sizes: Ints) -> tuple[Ints, Ints]:
-        """The number of training and of validation rows in each split."""
+    def sizes(self, cell_sizes: Any) -> tuple[Any, Any]:
+        """The training and the validation total of each split, given each cell's count or sum."""
         validation = np.einsum("sm->s", cell_sizes[self.held])  # quicker than sum over short rows
         if self.window is None:
             return cell_sizes.sum() - validation, validation
@@ -97,7 +97,8 @@ class Splits:
     grouped: bool = False  # groups are kept whole
     label: str = "split"  # what a split is called, and each one's name if it has one
     names: NDArray[Any] | None = None
-    horizon: int = 1
+    horizon: int = 1  # periods from an origin to its forecast
+    step: int = 1  # periods from one origin to the next
     scheme: Any = None  # the one that draws these splits again, if there is one
 
     def __len__(self) -> int:

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -89,12 +89,23 @@ class Observations:
         return cells.stratified(strata)
 
 
+class Forecast(NamedTuple):
+    """What a scheme that validates on the future knows about time."""
+
+    time: Any  # a column's name, or one value a row
+    horizon: int
+
+
 class Scheme(ABC):
     """A way to split the rows. A new scheme needs only `draw`."""
 
     def keys(self) -> dict[str, Any]:
         """The columns, or values row by row, that the scheme reads, by role."""
         return {}
+
+    def forecast(self) -> Forecast | None:
+        """The time and horizon, if this scheme trains on the past and validates on the future."""
+        return None
 
     @abstractmethod
     def draw(self, observations: Observations, rng: np.random.Generator) -> Splits:

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
 
 from regcv.arrays import Floats
-from regcv.data.data import Data
+from regcv.formula import index_labels, no_change
+from regcv.validate.job import Job, column_names
 from regcv.validate.run import Run
 from regcv.validate.scoring import split_sums
 
@@ -39,19 +43,39 @@ class Baseline(ABC):
         return float(self.split_totals(run).sum() / run.total_weight)
 
 
+def _as_predictor(run: Run, predicted: Floats) -> Floats:
+    """Least-squares predictions of the response, on the scale of ``run.predictor``."""
+    rows = run.data.chunk.rows(run.rows)
+    predictor = (predicted - (run.observed - run.target))[:, None]
+    return run.data.absorber.scored(predictor, rows, run.scores.test_rows)[:, 0]
+
+
 class TrainingMean(Baseline):
     name = "mean"
     description = "the training mean"
 
     def predictor(self, run: Run) -> Floats:
-        data, scores = run.data, run.scores
-        mean = scores.train_mean - data.shift[-1]
-        predictor = run.family.baseline_predictor(mean, scores.train_rows.astype(float))[run.split]
-        rows = data.chunk.rows(run.rows)
-        return data.absorber.scored(predictor[:, None], rows, scores.test_rows)[:, 0]
+        scores = run.scores
+        if run.family.least_squares:
+            return _as_predictor(run, run.training_means[run.split])
+        rows = scores.train_rows.astype(float)
+        return run.family.baseline_predictor(scores.train_mean, rows)[run.split]
 
     def split_totals(self, run: Run) -> Floats:
-        return run.scores.baseline_loss
+        return super().split_totals(run) if run.data.has_offset else run.scores.baseline_loss
+
+
+class CommonRate(Baseline):
+    """For a likelihood with an offset, such as an exposure, the null model keeps the offset."""
+
+    name = "mean"
+    description = "an intercept and the offset"
+
+    def predictor(self, run: Run) -> Floats:
+        return run.with_intercept_only.predictor
+
+    def split_totals(self, run: Run) -> Floats:
+        return run.with_intercept_only.scores.test_loss[:, 0]
 
 
 class EffectsAlone(Baseline):
@@ -65,9 +89,47 @@ class EffectsAlone(Baseline):
         return run.without_regressors.scores.test_loss[:, 0]
 
 
-def baselines_for(data: Data) -> list[Baseline]:
-    """Those that apply to some data. The training mean comes first."""
-    found: list[Baseline] = [TrainingMean()]
+@dataclass(frozen=True, eq=False)
+class NoChange(Baseline):
+    """The random walk. A unit that has no past at the origin gets the training mean."""
+
+    last_known: Floats  # (n,) the response of each row's unit at the row's origin, or NaN
+
+    name = "no change"
+    description = "a forecast of no change"
+
+    def predictor(self, run: Run) -> Floats:
+        known = self.last_known[run.rows]
+        known = np.where(np.isnan(known), run.training_means[run.split], known)
+        return _as_predictor(run, known) if run.family.least_squares else run.family.link(known)
+
+
+def baselines_for(job: Job, run: Run) -> list[Baseline]:
+    """Those that apply to a run. The one that is called "mean" comes first."""
+    data = run.data
+    with_rate = data.has_offset and not run.family.least_squares
+    found: list[Baseline] = [CommonRate() if with_rate else TrainingMean()]
     if data.absorber:
         found.append(EffectsAlone())
+    if (last_known := _last_known(job, run)) is not None:
+        found.append(NoChange(last_known))
     return found
+
+
+def _last_known(job: Job, run: Run) -> Floats | None:
+    """The forecast of no change for every row, where it has a meaning and a finite loss."""
+    data, forecast = run.data, run.splits.scheme and run.splits.scheme.forecast()
+    if not forecast or run.family.has_classes or not data.in_memory:
+        return None
+    # A formula's by= names the unit. Failing that, the first key that is not time does.
+    units = [
+        given
+        for given in (*job.absorb, *job.cluster, *index_labels(job.table))
+        if column_names(given) != column_names(forecast.time) or not column_names(given)
+    ]
+    frame, unit = job.frame_with(forecast.time), next(iter(units), None)
+    known = no_change(job.formula, frame, forecast.time, forecast.horizon, data.design.rows, unit)
+    if known is None or np.isnan(known).all():
+        return None
+    with np.errstate(divide="ignore"):  # a count of 0 would call every other count impossible
+        return None if np.isinf(run.family.link(known)).any() else known

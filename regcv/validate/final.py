@@ -15,6 +15,7 @@ from regcv.data.data import Data
 from regcv.data.moments import split_moments
 from regcv.linalg.columns import Columns
 from regcv.linalg.moments import Moments, with_qr_fallback
+from regcv.linalg.rows import Rows
 from regcv.model.model import FactorEffects, Model
 from regcv.runtime import single_threaded_blas
 from regcv.solvers import LeastSquares, unpenalized_path
@@ -22,8 +23,9 @@ from regcv.solvers.least_squares import refined
 from regcv.solvers.path import Fit, Path, apply_in_form
 from regcv.splits import Round
 from regcv.splits.cells import Cells
-from regcv.validate.scoring import training_loss
+from regcv.validate.scoring import predictor_of, training_loss
 from regcv.validate.shortcuts.merged_moments import moments_suffice
+from regcv.validate.unseen import weights_for_unseen
 
 R = TypeVar("R")
 
@@ -51,7 +53,7 @@ def on_all_rows(
 class _Solution(NamedTuple):
     fit: Fit
     level_weights: Floats
-    loss: Floats
+    loss: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,10 +69,15 @@ class FinalFit:
         def solve(training: Any) -> _Solution:
             fit = self.path.fit(training)
             tally = training.tally[0] if isinstance(training, Moments) else training.tally()[0]
-            loss = training_loss(self.data.family, training, fit)
-            return _Solution(fit, tally[1, 1:], loss / tally[1, 0])
+            single = self.path.candidates == 1
+            loss = training_loss(self.data.family, training, fit)[0] if single else np.nan
+            return _Solution(fit, tally[1, 1:], float(loss / tally[1, 0]))
 
-        return on_all_rows(self.data, self.cells, self.path, solve)
+        solution, effects = on_all_rows(self.data, self.cells, self.path, solve)
+        if (fitted := getattr(solution.fit, "effects", None)) is not None:
+            index = self.data.membership(self.cells).training(Round.whole(self.cells))
+            effects = self.data.absorber.after_fit(effects, fitted, self.data.chunk.rows(index))
+        return solution, effects
 
     @property
     def fit(self) -> Fit:
@@ -83,8 +90,8 @@ class FinalFit:
 
     @property
     def loss(self) -> float:
-        """The first candidate's mean loss on these rows."""
-        return float(self._solved[0].loss[0])
+        """The mean loss on these rows, if the path has one candidate."""
+        return self._solved[0].loss
 
     @property
     def effects(self) -> Effects:
@@ -109,15 +116,23 @@ class FinalFit:
     def model(self, formula: str) -> Model:
         """The first candidate, as a model that no longer needs the data."""
         data, coefs = self.data, self.coefs[0]
-        by_level = self.effects.by_level(coefs)
-        effects = tuple(
-            FactorEffects(replace(key, values=np.empty(0, np.intp)), by_level[levels])
-            for key, levels in data.absorber.positions()
-        )
+        by_level, effects = self.effects.by_level(coefs), []
+        for key, levels in data.absorber.positions():
+            period = data.absorber.periods.get(key.name)
+            unseen = 0.0 if period is None else float(by_level[levels][period.argmax()])
+            labels = replace(key, values=np.empty(0, np.intp))
+            effects.append(FactorEffects(labels, by_level[levels], unseen))
         origin, level = data.shift[1:-1], float(coefs[0] + data.shift[-1])
+        weights = weights_for_unseen(data, self.level_weights)
         return Model(
-            formula, data.recipe, data.family, origin, coefs[1:], level, self.level_weights, effects
+            formula, data.recipe, data.family, origin, coefs[1:], level, weights, tuple(effects)
         )
+
+    def predictor(self, rows: Rows) -> Floats:
+        """The first candidate's linear predictor, on the scale of ``rows.response()``."""
+        removed = self.effects.removed_from(rows)
+        predictor = predictor_of(removed, self.fit.coefs[0]) + self.effects.in_predictor(rows.index)
+        return predictor[:, 0]
 
     def covariance_root(self, columns: Columns) -> Floats:
         """A (q, rank) matrix W such that W Wᵀ inverts the information about `params`.
@@ -129,7 +144,9 @@ class FinalFit:
         return self.data.params(root.T, origin=False).T
 
     def _shifted_root(self, columns: Columns) -> Floats:
-        path = unpenalized_path(columns, self.data.family)
+        path, coefs = unpenalized_path(columns, self.data.family), self.fit.coefs[0, 0]
+        if (fitted := getattr(self.fit, "effects", None)) is not None:
+            coefs = np.append(coefs, fitted[0, 0])
         return on_all_rows(
-            self.data, self.cells, path, lambda rows: path.covariance_root(rows, self.coefs[0])
+            self.data, self.cells, path, lambda rows: path.covariance_root(rows, coefs)
         )[0]

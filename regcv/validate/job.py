@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from regcv.arrays import Mask
 from regcv.data.data import Data
 from regcv.data.source import frame_of, read_data
-from regcv.formula import Formula, reserved_columns
+from regcv.formula import Formula, check_forecast, reserved_columns
 from regcv.formula.keys import OUTER
 from regcv.model.method import Method
 from regcv.splits import Scheme, Splits, as_scheme
@@ -64,15 +64,17 @@ class Job:
     @cached_property
     def frame(self) -> Any:
         """The columns that the call uses, as a pandas or Dask frame."""
-        return self._frame_with()
+        return self.frame_with()
 
-    def _frame_with(self, *more: Any) -> Any:
+    def frame_with(self, *more: Any) -> Any:
+        """The same, with the columns that `more` name."""
         given = (self.weights, self.counts, *self.keys().values(), *more)
         named = reserved_columns(self.table, *column_names(*given))
         return frame_of(self.table, dict.fromkeys([*self.formula.variables, *named]))
 
     def data(self) -> Data:
-        """Evaluate the formula and the keys."""
+        """Evaluate the formula and the keys, unless a forecast would look ahead."""
+        self.conditional_regressors(self.scheme)
         return read_data(
             self.formula,
             self.frame,
@@ -85,6 +87,16 @@ class Job:
             within=self.within,
             progress=self.progress,
         )
+
+    def conditional_regressors(self, scheme: Scheme | None) -> tuple[str, ...]:
+        """The regressors of a forecast that are dated after its origin.
+
+        Raises RegcvError if the formula would let a forecast see its own response early.
+        """
+        forecast = scheme and scheme.forecast()
+        if not forecast:
+            return ()
+        return check_forecast(self.formula, self.frame_with(forecast.time), *forecast)
 
     def splits(self, data: Data) -> Splits:
         return self.scheme.splits(data.observations, self.seed)
@@ -100,9 +112,10 @@ class Job:
             own = self.scheme.outer_splits(observations, splits, count, self.seed)
             return data, own or outer_folds(observations, count).splits(observations, self.seed)
         scheme = as_scheme(outer)
+        self.conditional_regressors(scheme)
         roles = scheme.keys()
         if roles:  # they are stored under roles of their own, beside the inner scheme's
-            frame = self._frame_with(*roles.values())
+            frame = self.frame_with(*roles.values())
             data = data.with_keys(frame, {OUTER + role: roles[role] for role in roles})
         keys = {role: data.keys[OUTER + role] for role in roles}
         keys |= {"groups": data.keys["groups"]} if "groups" in data.keys else {}

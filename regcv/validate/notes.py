@@ -1,24 +1,20 @@
-"""What a careful reader must know about a result, in sentences that are raised as warnings."""
+"""What a careful reader must know about the splits, in sentences that are raised as warnings.
+
+A note says what happened first. Advice on what to pass follows in sentences of its own, which a
+report for a referee leaves out.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
 
-import numpy as np
-import pandas as pd
-
+from regcv.data.data import Data
 from regcv.formula.naming import counted, listed
-from regcv.validate.job import Job
-from regcv.validate.run import Run
 from regcv.validate.scores import Scores, Status
+from regcv.validate.unseen import period_factors
 
 
-def notes_on(job: Job, run: Run, scores: Scores) -> Iterator[str]:
-    """The notes on a run. `scores` are those at hand, of the run or of the path that it is on."""
-    yield from about_splits(scores)
-    yield from about_time(run)
-
-
-def about_splits(scores: Scores) -> Iterator[str]:
+def split_notes(data: Data, scores: Scores) -> Iterator[str]:
+    """On exact fits, unseen levels, aliased columns and separation."""
     unseen: dict[str, dict[object, int]] = defaultdict(dict)
     aliased = []
     for (status, name, level), rows in scores.events.items():
@@ -38,10 +34,7 @@ def about_splits(scores: Scores) -> Iterator[str]:
             "give the response away, and the error says nothing about new data."
         )
     for name, levels in unseen.items():
-        yield (
-            f"{counted(sum(levels.values()), 'validation row')} had a level of {name} unseen in "
-            f"training ({listed(levels)}), and got the average prediction over the seen levels."
-        )
+        yield from _unseen(data, name, levels, int(scores.test_rows.sum()))
     if aliased:
         where, rows = splits(Status.ALIASED)
         yield (
@@ -50,35 +43,25 @@ def about_splits(scores: Scores) -> Iterator[str]:
         )
     if (scores.status & Status.SEPARATED).any():
         yield (
-            f"Separation in {splits(Status.SEPARATED)[0]}: the classes are perfectly predicted in "
-            "some direction, or only one is present, so no maximum-likelihood fit exists. A very "
-            'weak penalty kept those fits finite. Use fewer terms, or penalty="ridge" on all.'
+            f"Separation in {splits(Status.SEPARATED)[0]}: some responses are predicted perfectly, "
+            "so the likelihood has no maximum, and those fits use Firth's method (the Jeffreys "
+            'prior), which keeps them finite. Use fewer terms, or penalty="ridge".'
         )
 
 
-def about_time(run: Run) -> Iterator[str]:
-    """Folds that ignore time flatter a model whose errors carry over from period to period."""
-    if not run.data.in_memory:
-        return
-    index, splits = run.data.design.index, run.splits
-    levels = index.levels if isinstance(index, pd.MultiIndex) else [index]
-    timed = [isinstance(level, pd.DatetimeIndex | pd.PeriodIndex) for level in levels]
-    shuffled = splits.random or len(splits) >= run.data.n
-    if not any(timed) or not shuffled or splits.grouped or run.family.has_classes:
-        return
-    # Sorted by unit and then by time, with rows that share both averaged.
-    order = sorted(range(len(levels)), key=timed.__getitem__)
-    errors = pd.Series(run.by_row(run.errors), index).dropna().groupby(level=order).mean()
-    before = (
-        errors.groupby(level=list(range(len(order) - 1))).shift() if order[1:] else errors.shift()
-    )
-    pairs = before.count()
-    if pairs < 10 or not errors.std() or not before.std():
-        return
-    correlation = errors.corr(before)
-    if correlation > max(0.2, 3 / np.sqrt(pairs)):
+def _unseen(data: Data, name: str, levels: dict[object, int], validated: int) -> Iterator[str]:
+    rows, absorbed = sum(levels.values()), [key.name for key in data.absorber.keys]
+    if name in period_factors(data) or name in data.absorber.periods:
+        yield f"Each forecast carries forward the effect of {name} from its last training period."
+    elif name in absorbed and rows == validated:
+        if not data.absorber.within:
+            yield (
+                f"Every validation row had a level of {name} unseen in training, and got the "
+                "average effect, so the error includes the differences between levels. To ask "
+                "only how well the slopes carry over to new levels, pass within=True."
+            )
+    elif not (name in absorbed and data.absorber.within):
         yield (
-            f"The rows have a time index and the held-out errors are serially correlated (lag-1 "
-            f"correlation {correlation:.2f}). Shuffled folds train on the future, so they can "
-            "understate the error of a forecast. Use cv=Rolling(time) to validate in time order."
+            f"{counted(rows, 'validation row')} had a level of {name} unseen in training "
+            f"({listed(levels)}), and got the average prediction over the seen levels."
         )

@@ -42,6 +42,7 @@ def refit(data: Data, path: Path, split: Round) -> Scores:
     fit, loss = apply_in_form(coded, path.form(len(train), data.q), solve)
     if change is not None:
         fit.coefs[:] = change.coefficients(fit.coefs)
+    effects = data.absorber.after_fit(effects, getattr(fit, "effects", None), train)
     mean = np.average(data.chunk.rows(index).response(), weights=train.weights)
     route = "rebuild per split" if data.relearned(path.invariance) else "rows"
     test = train.at(members.validation(split)[0])
@@ -54,16 +55,16 @@ def score_split(data: Data, fit: Fit, training: Training, test: Rows, route: str
     status, events = fill_unseen_levels(data, fit, tally, test.tally(), effects)
     status |= count_unseen_effects(effects.unseen(test.index), test.index, events)
     rows, predictor = data.chunk.rows(test.index), predictor_of(test, fit.coefs[0])
-    if data.absorber:  # the response's own effects are part of its prediction
-        predictor += (rows.response() - test.response())[:, None]
+    predictor += effects.in_predictor(test.index)
     sizes, train_rows = np.array([len(test)]), tally[:, 0, 0].astype(np.intp)
     return Scores(
         **validation_totals(data, rows, sizes, predictor, np.array([training.mean]), train_rows),
         train_weight=tally[:, 1, 0],
         rank=fit.rank + effects.parameters,
         status=status,
+        choice=getattr(fit, "choice", None),
         train_loss=None if training.loss is None else training.loss[None],
-        coefs=None if training.loss is None else effects.with_intercept(fit.coefs[:, 0]),
+        coefs=None if training.loss is None else effects.with_intercept(fit.coefs[0]),
         events=events,
         routes=frozenset([route]),
     )

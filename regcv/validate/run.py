@@ -13,6 +13,7 @@ from regcv.arrays import Floats, Ints
 from regcv.data.chunk import Chunk
 from regcv.data.data import Data
 from regcv.families.family import Family
+from regcv.linalg.effects import Factors
 from regcv.solvers import unpenalized_path
 from regcv.solvers.path import Path
 from regcv.splits import Splits
@@ -62,6 +63,29 @@ class Run:
         columns = self.data.columns().only(np.zeros(1, np.intp))
         return Run(self.data, self.splits, unpenalized_path(columns, self.family))
 
+    @cached_property
+    def with_intercept_only(self) -> Run:
+        """The same without the absorbed effects, for a likelihood."""
+        columns = replace(self.data.columns(), used=np.zeros(1, np.intp), absorbed=Factors())
+        return Run(self.data, self.splits, unpenalized_path(columns, self.family))
+
+    @cached_property
+    def training_means(self) -> Floats:
+        """(S,) the mean response of each training set, with no offset taken off."""
+        if not (self.data.has_offset and self.family.least_squares):
+            return self.scores.train_mean
+
+        def offsets(chunk: Chunk) -> Floats:
+            assert chunk.design.offset is not None
+            weighted, totals = chunk.rows().weights * chunk.design.offset, []
+            for round_ in self.splits.rounds:
+                count = round_.cells.count
+                by_cell = np.bincount(chunk.labels(round_.cells), weighted, count + 1)[:count]
+                totals.append(round_.sizes(by_cell)[0])
+            return np.concatenate(totals)
+
+        return self.scores.train_mean + self.data.reduce(offsets) / self.scores.train_weight
+
     def local(self, chunk: Chunk) -> Run:
         """This run as seen from one chunk: its row-level arrays cover that chunk's rows."""
         data = self.data.local(chunk)
@@ -70,6 +94,7 @@ class Run:
         rows = [r.sizes(data.sizes(r.cells))[1] for r in self.splits.rounds]
         run = replace(self, data=data)
         vars(run)["scores"] = replace(self.scores, test_rows=np.concatenate(rows))
+        vars(run)["training_means"] = self.training_means
         return run
 
     def reduce(self, part: Callable[[Run], R]) -> R:
@@ -77,7 +102,7 @@ class Run:
         return self.data.reduce(self.on_chunks(part))
 
     def on_chunks(self, part: Callable[[Run], R]) -> Callable[[Chunk], R]:
-        self.scores  # noqa: B018  (computed here, once, and not by each chunk)
+        self.training_means  # noqa: B018  (with the scores: computed here, once, and not by each chunk)
         return lambda chunk: part(self.local(chunk))
 
     def mean(self, values: Callable[[Run], Floats]) -> float:

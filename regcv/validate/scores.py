@@ -40,6 +40,7 @@ class Scores:
     status: Ints
     test_loss: Floats  # (S, L)
     test_squares: Floats | None = None  # (S, L) sums of squared losses, if the rows were read
+    choice: Floats | None = None  # (S,) the penalty or size that a rule chose on the training set
     # The next three are kept only for a single candidate, and one of the last two may be missing.
     train_loss: Floats | None = None  # (S, 1)
     coefs: Floats | None = None  # (S, q + 1)

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 
 from regcv.arrays import Codes, Floats, Ints, Mask
 from regcv.data.absorber import Effects
+from regcv.data.chunk import Chunk
 from regcv.data.data import Data
+from regcv.data.periods import latest, period_of_each_level, time_sums
 from regcv.formula.recoding import needs_recoding, recoding
 from regcv.linalg.recoding import Recoding
 from regcv.solvers.path import Fit, Path
@@ -31,6 +34,41 @@ def recodings(data: Data, path: Path, tally: Floats) -> dict[int, Recoding]:
     return {s: change for s, change in found.items() if change is not None}
 
 
+def period_factors(data: Data) -> dict[str, Ints]:
+    """For each factor of the formula that is the time variable itself, each level's period."""
+
+    def find() -> dict[str, Ints]:
+        found: dict[str, Ints] = {}
+        periods = len(data.keys["time"].labels)
+        for number, factor in enumerate(data.recipe.factors):
+            if len(factor.levels) == periods:
+                period = period_of_each_level(data.reduce(partial(_time_sums, number, periods)))
+                found |= {} if period is None else {factor.name: period}
+        return found
+
+    return data.cache.get("period factors", find) if "time" in data.keys else {}
+
+
+def _time_sums(factor: int, levels: int, chunk: Chunk) -> Floats:
+    return time_sums(chunk.design.level_codes[factor], levels, chunk.design.keys["time"].values)
+
+
+def weights_for_unseen(data: Data, level_weights: Floats) -> Floats:
+    """The weights with which seen levels are averaged to predict an unseen one.
+
+    They are the training weights, except that all of a time factor's weight is on its last period.
+    The earlier periods keep a trace, since a weight of 0 marks a level as unseen.
+    """
+    weights, periods, start = level_weights.copy(), period_factors(data), 0
+    for factor in data.recipe.factors if periods else ():
+        own = weights[start : (start := start + len(factor.levels))]
+        if factor.name in periods:
+            last = latest(periods[factor.name], own)
+            own *= 1e-100
+            own[last] = 1
+    return weights
+
+
 def fill_unseen_levels(
     data: Data, fit: Fit, train: Floats, test: Floats, effects: Effects
 ) -> tuple[Ints, Events]:
@@ -47,7 +85,9 @@ def fill_unseen_levels(
         origin = effects.origin(data.shift)[1:-1]
         for s in lacking:
             slopes = fit.coefs[s, :, 1:]
-            change = recipe.average_unseen(slopes, train[s, 1, 1:]) - slopes
+            change = (
+                recipe.average_unseen(slopes, weights_for_unseen(data, train[s, 1, 1:])) - slopes
+            )
             fit.coefs[s, :, 0] += change @ origin
             slopes += change
         affected = unseen * test[:, 0, 1:]

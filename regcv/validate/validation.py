@@ -13,10 +13,11 @@ from regcv.errors import RegcvError
 from regcv.model.model import Model
 from regcv.splits import Splits
 from regcv.validate.baselines import Baseline, baselines_for
+from regcv.validate.dependent_rows import dependence_notes
 from regcv.validate.final import FinalFit
 from regcv.validate.job import Job
 from regcv.validate.nesting import nested_scores
-from regcv.validate.notes import notes_on
+from regcv.validate.notes import split_notes
 from regcv.validate.run import Run
 from regcv.validate.scores import Scores
 from regcv.validate.selection import ChosenInEachSplit, Selection, select
@@ -75,7 +76,7 @@ class Validation:
     @cached_property
     def baselines(self) -> list[Baseline]:
         """The naive rivals that apply. The first predicts the training mean."""
-        return baselines_for(self.data)
+        return baselines_for(self.job, self.run)
 
     @property
     def baseline_loss(self) -> float:
@@ -97,9 +98,15 @@ class Validation:
     def notes(self) -> tuple[str, ...]:
         return (
             *self.data.notes,
-            *notes_on(self.job, self.run, self.scores),
+            *split_notes(self.data, self.scores),
+            *dependence_notes(self.job, self.run, self.final),
             *self.selection.notes(),
         )
+
+    @cached_property
+    def conditional(self) -> tuple[str, ...]:
+        """Under Rolling, the regressors that are not yet known at the origin."""
+        return self.job.conditional_regressors(self.run.splits.scheme)
 
     @cached_property
     def final(self) -> FinalFit:

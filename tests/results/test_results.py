@@ -177,7 +177,8 @@ def test_separation_gives_finite_predictions_and_a_note(data):
 def test_a_training_set_with_one_class_is_still_scored(options, data):
     result = cv_logit("I(rare == 'alone') ~ x1", data, 3, **options)
     assert np.isfinite(result.log_loss)
-    assert result.predictions[7] < 0.01
+    # Firth's method adds half an event for each of the two coefficients, among 60 rows.
+    assert result.predictions[7] < 2 / 60
     assert "separated" in result.splits.status.tolist()
 
 
@@ -242,7 +243,7 @@ def test_the_grid_goes_past_the_plateau_after_a_dominant_effect(columns, strong,
 def test_absorbed_levels_count_as_coefficients_but_absent_levels_do_not(data):
     with pytest.raises(RegcvError, match="89 coefficients"):
         cv_ols("y ~ x1 * x2 * x3", data.assign(id=np.arange(90) % 82), absorb="id")
-    with pytest.warns(RegcvWarning, match="unseen"):
+    with pytest.warns(RegcvWarning, match="carries forward"):
         cv_ols("y ~ x1 + C(t)", data.assign(t=np.arange(90) // 2), Rolling("t", window=20))
 
 

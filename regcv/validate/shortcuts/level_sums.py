@@ -16,7 +16,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from regcv.arrays import Floats, Ints, Mask
-from regcv.data.absorber import NEARLY_ABSORBED, FixedEffects
+from regcv.data.absorber import NEARLY_ABSORBED
 from regcv.data.data import Data
 from regcv.data.moments import batches, can_hold, split_moments
 from regcv.linalg.effects import NormalEquations
@@ -133,7 +133,7 @@ def _score(
     within[vanishes] = within[:, vanishes] = 0
     within[0, 0] = train.weight[0]
 
-    effects = FixedEffects.solve(absorber, equations, table, squares)
+    effects = absorber.column_effects(equations, table, squares)
     moments = replace(train, products=within[None], spread=effects.variance)
     try:
         fit = task.path.fit(moments)
