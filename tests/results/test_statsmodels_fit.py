@@ -170,6 +170,20 @@ def test_a_post_selection_fit_knows_its_terms(data):
         result.fit.t_test_pairwise("g")
 
 
+def test_dummies_that_share_a_coefficient_are_tested_once(data):
+    fit = cv_lasso("y ~ 0 + g + x1", data, post=True, alphas=[0.2]).fit
+    plain = smf.ols("y ~ I(1.0 * (g == 'b')) + x1", data).fit()
+    with pytest.warns(ValueWarning, match="Only 2 of the 3"):
+        assert_allclose(fit.f_test(np.eye(4)[:3]).fvalue, plain.f_test(np.eye(3)[:2]).fvalue)
+
+
+def test_a_separated_fit_says_so_and_is_not_refitted(data):
+    fit = cv_logit("yes ~ x1 + rare", data).fit
+    assert "Firth" in str(fit.summary())
+    with pytest.raises(RegcvError, match="no maximum"):
+        fit.model.fit(cov_type="HC1")
+
+
 def test_refits_of_a_penalised_model(data, years):
     model = cv_lasso("y ~ x1 + g", data).fit.model
     plain = smf.ols("y ~ x1 + g", data)

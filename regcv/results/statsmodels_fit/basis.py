@@ -33,8 +33,12 @@ class Basis:
 
     def rows(self, x: Floats) -> Floats:
         """x W for (m, q) rows, which may be rows of the design or linear restrictions."""
-        level = x @ self.constant
-        return (x - np.outer(level, self.shift)) @ self.root[1:] + np.outer(level, self.root[0])
+        mapped, step = np.empty((len(x), self.root.shape[1])), 1 + 2**20 // len(self.root)
+        for start in range(0, len(x), step):
+            some = x[start : start + step]
+            level = (some @ self.constant)[:, None]
+            mapped[start : start + step] = np.hstack([level, some - level * self.shift]) @ self.root
+        return mapped
 
     @property
     def matrix(self) -> Floats:

@@ -97,18 +97,25 @@ def _model(validation: Validation, shown: Ints, effects: Effects) -> tuple[Any, 
         absorbed,
         design.model_inputs()[1],
     )
-    selected = "The columns were selected on these rows, which the errors and tests ignore."
     description = Description(
         fitted.formula,
         partial(_read, fitted, shown),
         partial(design_info, data.recipe, shown),
         data.has_offset,
         tuple(key.name for key in keys),
-        "" if validation.selection.no_inference is None else selected,
+        _caution(validation),
     )
     if not family.least_squares:
         return GLM.of(description, sample, family=family.statsmodels_family()), index
     return (OLS if design.weights is None else WLS).of(description, sample), index
+
+
+def _caution(validation: Validation) -> str:
+    if validation.selection.no_inference is not None:
+        return "The columns were selected on these rows, which the errors and tests ignore."
+    if validation.final.fit.separated:
+        return "The response is separated, so the estimates are Firth's."
+    return ""
 
 
 def _read(model: Model, shown: Ints, new: Any) -> tuple[Floats, Floats, "pd.Index[Any]"]:

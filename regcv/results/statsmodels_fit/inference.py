@@ -132,7 +132,9 @@ class Inferring(Predicting):
                 r_matrix, cov_p, invcov, use_f, df_constraints, scalar
             )
         rows, values = linear_restrictions(r_matrix, self.model.exog_names)
-        testable = _independent(rows[:, ~basis.omitted])
+        kept = rows[:, ~basis.omitted]
+        # Without an intercept, the dummies that a lasso did not select share one coefficient.
+        testable = _independent(kept if kept.shape[1] == self.model.rank else basis.rows(rows))
         if len(testable) < len(rows):
             warnings.warn(
                 f"Only {len(testable)} of the {len(rows)} restrictions are tested. The others "

@@ -174,9 +174,15 @@ class _LeastSquares(_Model):
         inner.normalized_cov_params = np.linalg.inv(inner.wexog.T @ inner.wexog)
         inner.pinv_wexog = inner.normalized_cov_params @ inner.wexog.T
         self.normalized_cov_params = basis.covariance(inner.normalized_cov_params)
-        self.pinv_wexog = basis.matrix @ inner.pinv_wexog
+        vars(self).pop("pinv_wexog", None)  # statsmodels' None would hide the property
         self._params = params
         return self.inner_results()
+
+    @cached_property
+    def pinv_wexog(self) -> Floats:
+        """The (q, n) matrix that gives the coefficients from the weighted response."""
+        assert self.basis is not None
+        return self.basis.matrix @ self.orthonormal.pinv_wexog
 
     def inner_results(
         self, cov_type: str = "nonrobust", use_t: bool | None = None, **options: Any
@@ -251,6 +257,7 @@ class GLM(_Model, glm.GLM):  # type: ignore[misc]
         weights = inner.iweights * self.family.weights(mu)
         weighted = inner.exog.T * weights
         unscaled = np.linalg.inv(weighted @ inner.exog)
+        self._has_maximum = converged
         self._params, self._start = params, unscaled @ (weighted @ index)
         for model in (self, inner):
             model.mu, model.weights, model.scale = mu, weights, inner.estimate_scale(mu)
@@ -273,6 +280,11 @@ class GLM(_Model, glm.GLM):  # type: ignore[misc]
         kwargs |= dict(zip((*names, "full_output", "disp", "max_start_irls"), args, strict=False))
         if kwargs.get("maxiter") == 0:
             return self._plain("fit(maxiter=0)").fit(start_params, **kwargs)
+        if not self._has_maximum and self.absorbed is None:
+            raise RegcvError(
+                "The response is separated, so the likelihood has no maximum for fit() to find. "
+                "The regcv result has Firth's estimates, with robust errors in coef_table()."
+            )
         inner, start = self.orthonormal, self._start
         if start_params is not None:
             self.data.description.refuse_if_absorbed("A fit from other starting values")

@@ -170,6 +170,12 @@ class GLMResults(Inferring, glm.GLMResults):  # type: ignore[misc]
         """The fitted values of the model with only a constant and the formula's offset."""
         return self.model.null_mean
 
+    def summary(self, *args: Any, **kwargs: Any) -> Any:
+        """statsmodels' summary, with the note on the errors that it prints for least squares."""
+        summary = super().summary(*args, **kwargs)
+        summary.add_extra_txt(["Notes:", f"[1] {self.cov_kwds['description']}"])
+        return summary
+
     def get_hat_matrix_diag(self, observed: bool = True) -> Floats:
         """Each row's leverage."""
         return self._unless_absorbed("A measure of influence").get_hat_matrix_diag(observed)
