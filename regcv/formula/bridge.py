@@ -45,7 +45,7 @@ def design_info(
                 patsy.SubtermInfo(
                     [factors[code] for code in subterm.factors],
                     {
-                        factors[code]: patsy.ContrastMatrix(*layout.factors[code].codings[full])
+                        factors[code]: _contrast(layout.factors[code].codings[full])
                         for code, full in subterm.full.items()
                     },
                     subterm.stop - subterm.start,
@@ -83,6 +83,10 @@ def captured_variables(spec: Any) -> dict[str, Any]:
         for name in re.findall(r"\w+", info.factor.code)
         if name in (namespace := info.state["eval_env"].namespace)
     }
+
+
+def _contrast(coding: Any) -> Any:
+    return patsy.ContrastMatrix(coding.matrix, coding.suffixes)
 
 
 def _factor_info(factor: "_Factor", layout: Layout) -> Any:

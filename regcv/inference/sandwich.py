@@ -15,8 +15,8 @@ import numpy as np
 import pandas as pd
 
 from regcv.arrays import Floats, Mask
-from regcv.data.absorber import Effects
 from regcv.data.chunk import Chunk
+from regcv.data.effects import Effects
 from regcv.errors import RegcvError
 from regcv.inference.covariance import Covariance, ScoredRows, sandwich, score_products
 from regcv.inference.dependence import Dependence, count_rows

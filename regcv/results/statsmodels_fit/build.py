@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from regcv.arrays import Floats, Ints
-from regcv.data.absorber import Effects
+from regcv.data.effects import Effects
 from regcv.errors import RegcvError
 from regcv.formula.bridge import design_info
 from regcv.inference.covariance import Covariance
@@ -20,13 +20,14 @@ from regcv.results.statsmodels_fit.models import GLM, OLS, WLS, Sample
 from regcv.results.statsmodels_fit.robust import Absorbed
 from regcv.validate.validation import Validation
 
-# The most numbers in a design. statsmodels holds up to six arrays of its size, each of 480 MB.
-LARGEST = 60_000_000
+# The most numbers in a design. Building the fit takes up to four arrays of its size, or seven with
+# weights or absorbed effects, which comes to about 2 GB.
+LARGEST, LARGEST_WEIGHTED = 60_000_000, 35_000_000
 
 
 def results_of(validation: Validation) -> Any:
     data, final, family = validation.data, validation.final, validation.data.family
-    _check_size(data.n, data.q)
+    _check_size(data.n, data.q, LARGEST_WEIGHTED if data.weighted or data.absorber else LARGEST)
     columns = validation.selection.likelihood_columns(final)
     if columns is None:
         shown = np.arange(data.q)
@@ -49,11 +50,11 @@ def results_of(validation: Validation) -> Any:
     return model.wrap(inner)
 
 
-def _check_size(rows: int, columns: int) -> None:
-    if rows * columns > LARGEST:
+def _check_size(rows: int, columns: int, limit: int) -> None:
+    if rows * columns > limit:
         raise RegcvError(
             f"A statsmodels fit holds several dense copies of the design, and {rows:,} rows by "
-            f"{columns:,} columns is past the limit of {LARGEST:,} numbers. Use params, "
+            f"{columns:,} columns is past the limit of {limit:,} numbers. Use params, "
             "coef_table() and predict(), or pass the factor with the most levels as absorb=."
         )
 
