@@ -11,29 +11,31 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
 
-from regcv.arrays import Codes, Floats, Ints
+from regcv.arrays import Codes, Floats, Ints, Invariance
 from regcv.errors import RegcvError
 from regcv.formula.build import build_design
 from regcv.formula.dependence import reads_other_rows
 from regcv.formula.design import Design
-from regcv.formula.evaluation import finite
+from regcv.formula.evaluation import Complete, Evaluation, finite
 from regcv.formula.formula import Formula
 from regcv.formula.keys import read_key, reserved_columns
 from regcv.formula.lags import lags_in
 from regcv.formula.levels import MAX_LEVELS
 from regcv.formula.matrix import assemble
+from regcv.formula.quadrature import Quadrature, learned_from, summarise
+from regcv.formula.naming import some
 from regcv.formula.recipe import total_offset
 from regcv.formula.rows import no_rows_left, read_rows, worst_first
 from regcv.formula.sizes import check_sizes
 from regcv.formula.table import Table
 from regcv.formula.terms import QUOTED
-from regcv.formula.values import Levels, Value, as_levels, interpret, take, without_unused
+from regcv.formula.values import Levels, Value, as_levels, interpret, match, new_labels, take, without_unused
 from regcv.formula.weights import Repeats, read_counts
 
 SAMPLE_ROWS = 10_000  # from all partitions together, besides one row for each level
@@ -47,6 +49,8 @@ _ACROSS_ROWS = re.compile(
 
 def checksum(response: Floats) -> int:
     """A fingerprint of the response, which shows whether a partition's rows changed order."""
+    if ((response == response.min()) | (response == response.max())).all():
+        response = (response == response[0]).astype(float)  # the same however classes are coded
     return zlib.crc32(np.ascontiguousarray(response).data)
 
 
@@ -71,6 +75,8 @@ class Survey:
     sample: pd.DataFrame
     keys: pd.DataFrame  # a row for each combination of the key columns
     key_rows: Ints  # and how many rows have it
+    # By factor, the points that stand for the input of a transform such as center().
+    quadratures: dict[str, Quadrature] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +87,8 @@ class Reader:
     weights: Hashable | None
     keys: Mapping[str, Hashable]
     counts: Hashable | None = None
+    binary: bool = False  # this and `positive` are as in `build_design`
+    positive: Any = None
 
     def __post_init__(self) -> None:
         # Trying x.fillna(x.mean()) would not show that it reads other rows, until it met a gap.
@@ -110,18 +118,8 @@ class Reader:
         evaluation, weights, keys = read.evaluation, read.weights, read.keys
         usable = evaluation.complete()
         block, rows = evaluation.block(usable), np.flatnonzero(usable)
-        for code, expression in evaluation.expressions.items() if len(rows) else ():
-            reading = evaluation.readings[code]
-            if not expression.stateful and reads_other_rows(
-                expression, evaluation.table, reading, rows
-            ):
-                _refuse_other_rows(code)
+        quadratures = self._check(evaluation, block, rows) if len(rows) else {}
         code = self.formula.response
-        on_its_scale = [code, *self.formula.offsets]
-        if len(rows):
-            check_sizes(
-                block, evaluation.squares, self.formula.terms, on_its_scale, too_small=False
-            )
         response = block[code] if code in block.plain else block.values.get(code)
         shown: list[Ints] = [np.arange(0, len(rows), int(len(rows) / (share * SAMPLE_ROWS)) + 1)]
         for value in [response, *block.values.values()] if len(rows) else ():
@@ -138,11 +136,27 @@ class Reader:
             Counter(read.dropped()),
             passed - len(np.unique(read.positions(rows))),
             len(rows) if weights is None else weights[rows].sum(),
-            checksum(response) if isinstance(response, np.ndarray) else 0,
+            checksum(np.ravel(getattr(response, "values", response))) if len(rows) else 0,
             frame.take(rows[np.unique(np.concatenate(shown))]),
             frame[key_columns].take(rows[_first_rows(combination)]),
             np.bincount(combination),
+            quadratures,
         )
+
+    def _check(self, evaluation: Evaluation, block: Complete, rows: Ints) -> dict[str, Quadrature]:
+        """Refuse what one partition shows to be wrong, and summarise its transforms' inputs."""
+        formula, quadratures = self.formula, {}
+        for code, expression in evaluation.expressions.items():
+            if not expression.stateful:
+                if reads_other_rows(expression, evaluation.table, evaluation.readings[code], rows):
+                    _refuse_other_rows(code)
+            elif code == formula.response or evaluation.readings[code].constants:
+                _refuse_other_rows(code)
+            elif points := summarise(expression, evaluation.inputs(code, block.rows)):
+                quadratures[code] = points
+        responses = [formula.response, *formula.offsets]
+        check_sizes(block, evaluation.squares, formula.terms, responses, too_small=False)
+        return quadratures
 
     def outline(self, surveys: Sequence[Survey]) -> Outline:
         """Combine the surveys of all partitions into what is known of the whole design."""
@@ -153,21 +167,44 @@ class Reader:
         sample = pd.concat([survey.sample for survey in full])
         if len(sample) > 2 * SAMPLE_ROWS:  # each partition brought a row of each level
             sample = replace(self, counts=None).survey(sample, 1).sample
-        model = build_design(self.formula, sample, weights=self.weights, keys=self.keys)
-        lost = sum(survey.rows_dropped for survey in surveys)
-        model = replace(model, dropped=dropped, rows_dropped=lost)
+        model = build_design(
+            self.formula,
+            sample,
+            weights=self.weights,
+            keys=self.keys,
+            binary=self.binary,
+            positive=self.positive,
+        )
+        expressions = dict(model.recipe.expressions)
         for code in model.beyond_row:
-            _refuse_other_rows(code)
+            if code not in full[0].quadratures or expressions[code].whole_column:
+                _refuse_other_rows(code)
+            parts = [survey.quadratures[code] for survey in full]
+            expressions[code] = learned_from(expressions[code], parts)
+        model = replace(
+            _PartialDesign(**{item.name: getattr(model, item.name) for item in fields(model)}),
+            recipe=replace(model.recipe, expressions=expressions),
+            dropped=dropped,
+            rows_dropped=sum(survey.rows_dropped for survey in surveys),
+        )
         table = Table(pd.concat([survey.keys for survey in full]))
         keys = {role: without_unused(read_key(table, role, c)) for role, c in self.keys.items()}
-        return Outline(model, keys, dropped, np.concatenate([survey.key_rows for survey in full]))
+        outline = Outline(model, keys, dropped, np.concatenate([s.key_rows for s in full]))
+        if not model.beyond_row:
+            return outline
+        # The sample's columns were built with transforms that were learned on the sample alone.
+        return replace(outline, model=replace(self, counts=None).design(outline, sample))
 
     def design(self, outline: Outline, frame: pd.DataFrame) -> Design:
         """The design of one partition, which must have some usable rows."""
         recipe, response = outline.model.recipe, self.formula.response
-        read = read_rows(
-            self.formula, frame, self.weights, self.counts, self.keys, interpreter=recipe.interpret
-        )
+
+        def as_in_sample(code: str, result: Any) -> Value:
+            is_classes = self.binary and code == response
+            return as_levels(code, result) if is_classes else recipe.interpret(code, result)
+
+        given = self.weights, self.counts, self.keys
+        read = read_rows(self.formula, frame, *given, binary=self.binary, interpreter=as_in_sample)
         evaluation, weights, keys = read.evaluation, read.weights, read.keys
         usable = evaluation.complete()
         block, rows = evaluation.block(usable), np.flatnonzero(usable)
@@ -188,12 +225,10 @@ class Reader:
                 "Some columns add up to a constant on nearly all rows but not on all, so it is "
                 "unclear whether they stand in for the intercept. Keep the intercept in."
             )
-        y = block[response]
-        assert not isinstance(y, Levels)
         return replace(
             outline.model,
             matrix=matrix,
-            response=np.ascontiguousarray(y[:, 0]),
+            response=_response(block[response], outline.model.classes),
             weights=None if weights is None else weights[rows],
             offset=total_offset(block, self.formula.offsets),
             rows=read.positions(rows),
@@ -201,6 +236,19 @@ class Reader:
             keys={role: outline.renumbered(role, take(k, block.rows)) for role, k in keys.items()},
             level_codes=tuple(levels),
         )
+
+
+class _PartialDesign(Design):
+    """The design of some of the rows, from which no training set's transforms can be learned."""
+
+    def relearned(self, invariance: Invariance) -> tuple[str, ...]:
+        for term in super().relearned(invariance):
+            raise RegcvError(
+                f"{term} would have to be learned again on each training set of this model, which "
+                "cannot be done with a Dask frame. Write its numbers out, as in I(x - 3.2) or "
+                "poly(x, 3, raw=True)."
+            )
+        return ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -215,9 +263,8 @@ class Outline:
     def renumbered(self, role: str, key: Codes) -> Codes:
         """One partition's key, with its labels numbered as in the whole frame."""
         labels = self.keys[role].labels
-        return Codes(
-            key.name, pd.Index(labels).get_indexer(pd.Index(key.labels))[key.values], labels
-        )
+        known, found = (pd.Index(each, tupleize_cols=False) for each in (labels, key.labels))
+        return Codes(key.name, known.get_indexer(found)[key.values], labels)
 
     def without_rows(self) -> Outline:
         """A copy without the sample's rows, which is small enough to send to every worker."""
@@ -226,8 +273,23 @@ class Outline:
         emptied: dict[str, Any] = dict.fromkeys(
             ["matrix", "response", "weights", "rows", "index"], none
         )
+        emptied["_inputs"] = {code: {} for code in model._inputs}
         model = replace(model, **emptied, offset=None, keys={}, level_codes=(), _block=block)
         return Outline(model, {r: take(k, none) for r, k in self.keys.items()}, self.dropped, none)
+
+
+def _response(value: Value, classes: tuple[Any, Any] | None) -> Floats:
+    """One partition's response: its numbers, or 0 and 1 for the whole frame's two `classes`."""
+    if not isinstance(value, Levels):
+        return np.ascontiguousarray(value[:, 0])
+    assert classes is not None
+    codes = match(value, np.fromiter(classes, object))
+    if others := new_labels(value, codes):
+        raise RegcvError(
+            f"The response {value.name} must have two classes, but besides {some(classes)} it has "
+            f"{some(others)}. Choose one against the rest, as in I({value.name} == {classes[1]!r})."
+        )
+    return codes.astype(float)
 
 
 def _leniently(code: str, result: Any) -> Value:

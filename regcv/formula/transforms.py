@@ -9,6 +9,7 @@ columns f can change when they are learned on other rows:
     "any"     in any way
 """
 
+from abc import ABC, abstractmethod
 from typing import Any, Literal
 
 import numpy as np
@@ -45,37 +46,56 @@ class _Transform:
         pass
 
 
-class Center(_Transform):
+class FromMoments(_Transform, ABC):
+    """A transform that depends on the data only through its moments up to order 2 * `degree`."""
+
+    degree = 1
+
+    @abstractmethod
+    def learn(self, x: Floats, counts: Floats | None = None) -> None:
+        """Learn from values that each stand for `counts` rows, or for one row if that is None."""
+
+
+class Center(FromMoments):
     """Subtract the mean."""
 
     def memorize_chunk(self, x: Any) -> None:
         self.variation = "column"
-        self.mean: Floats = _floats(x).mean(axis=0)
+        self.learn(_floats(x))
+
+    def learn(self, x: Floats, counts: Floats | None = None) -> None:
+        self.mean: Floats = np.average(x, axis=0, weights=counts)
 
     def transform(self, x: Any) -> Floats:
         centred: Floats = _floats(x) - self.mean
         return centred
 
 
-class Standardize(_Transform):
+class Standardize(FromMoments):
     """Subtract the mean, and divide by the standard deviation."""
 
     def memorize_chunk(
         self, x: Any, center: bool = True, rescale: bool = True, ddof: int = 0
     ) -> None:
-        x = _floats(x)
         self.variation = "column"
-        self.mean = x.mean(axis=0) if center else 0.0
+        self._center, self._rescale, self._ddof = center, rescale, ddof
+        self.learn(_floats(x))
+
+    def learn(self, x: Floats, counts: Floats | None = None) -> None:
+        n = len(x) if counts is None else counts.sum()
+        mean = np.average(x, axis=0, weights=counts)
+        variance = np.average((x - mean) ** 2, axis=0, weights=counts) * n / (n - self._ddof)
+        self.mean = mean if self._center else 0.0
         # A column that is constant on the training rows stays constant, and the fit leaves it out.
         varies = np.ptp(x, axis=0) > 0
-        self.deviation = np.where(varies, x.std(axis=0, ddof=ddof), 1.0) if rescale else 1.0
+        self.deviation = np.where(varies, np.sqrt(variance), 1.0) if self._rescale else 1.0
 
     def transform(self, x: Any, *args: Any, **options: Any) -> Floats:
         scaled: Floats = (_floats(x) - self.mean) / self.deviation
         return scaled
 
 
-class OrthogonalPolynomial(_Transform):
+class OrthogonalPolynomial(FromMoments):
     """R's `poly`: polynomials of degree 1 and up, orthonormal on the rows they were learned on.
 
     Each is x times the one before, made orthogonal to all the earlier ones (Arnoldi). Keeping those
@@ -86,17 +106,23 @@ class OrthogonalPolynomial(_Transform):
         x = _vector(x, "poly")
         self.degree, self.raw = _count("degree", degree, 1), raw
         self.variation = "none" if raw else "column" if degree == 1 else "span"
-        if raw:
-            return
+        if not raw:
+            self.learn(x)
+
+    def learn(self, x: Floats, counts: Floats | None = None) -> None:
         distinct = len(np.unique(x[: 50 * self.degree]))
-        if distinct <= degree:
+        if distinct <= self.degree:
             distinct = len(np.unique(x))
         # Degrees that these rows cannot tell apart get a column of zeros.
         self.rank = min(self.degree, distinct - 1)
-        self.mean, self.level = x.mean(), len(x) ** -0.5
+        self.mean = np.average(x, weights=counts)
+        self.level = (len(x) if counts is None else counts.sum()) ** -0.5  # the constant's value
+        # Row k - 1 has the projections of x * (polynomial k - 1) on the polynomials 0 to k.
         self.steps = np.zeros((self.rank, self.rank + 1))
         x = x - self.mean
         basis = np.full((self.rank + 1, len(x)), self.level)
+        if counts is not None:
+            basis[0] *= np.sqrt(counts)
         for k, step in enumerate(self.steps, start=1):
             column = x * basis[k - 1]
             for _ in range(2):  # the second pass removes the rounding error of the first
