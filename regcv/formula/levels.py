@@ -10,7 +10,7 @@ from regcv.errors import RegcvError
 from regcv.formula.naming import some
 from regcv.formula.values import Levels, python_labels, without_unused
 
-MAX_LEVELS = 5_000
+MAX_LEVELS = 200_000
 _PLACEHOLDERS = frozenset(["", "?", ".", "-", "--", "—", "–", "n/a", "n.a.", "#n/a", "null"])
 _WHOLE_NUMBER = re.compile(r"(-?\d{1,40})(\.0*)?")
 
@@ -84,12 +84,12 @@ def level_notes(factors: Mapping[str, Levels]) -> Iterator[str]:
         labels = levels.labels.tolist()
         if len(labels) == 1:
             yield f"{code} has only the level {labels[0]!r} in the rows used."
-        # A Categorical may come from read_csv, whereas C() is the user's own word.
-        if not code.startswith("C(") and (alike := _spelled_alike(levels)):
+        if not levels.declared:
+            if blank := [x for x in labels if str(x).strip().casefold() in _PLACEHOLDERS]:
+                yield f"{code} has {some(blank)} as a level. If that means missing, set it to NaN."
+        # A Categorical may have come from read_csv, whereas C() is the user's own word.
+        elif not code.startswith("C(") and (alike := _spelled_alike(levels)):
             yield f"{code} has separate levels that differ only in case or spaces: {some(alike)}."
-        blank = [x for x in labels if isinstance(x, str) and _spelling(x) in _PLACEHOLDERS]
-        if blank and not levels.declared:
-            yield f"{code} has {some(blank)} as a level. If that means missing, set it to NaN."
 
 
 def _spelled_alike(levels: Levels) -> list[Any]:

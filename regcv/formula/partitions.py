@@ -28,14 +28,23 @@ from regcv.formula.keys import read_key, reserved_columns
 from regcv.formula.lags import lags_in
 from regcv.formula.levels import MAX_LEVELS
 from regcv.formula.matrix import assemble
-from regcv.formula.quadrature import Quadrature, learned_from, summarise
 from regcv.formula.naming import some
+from regcv.formula.quadrature import Quadrature, learned_from, summarise
 from regcv.formula.recipe import total_offset
 from regcv.formula.rows import no_rows_left, read_rows, worst_first
 from regcv.formula.sizes import check_sizes
 from regcv.formula.table import Table
 from regcv.formula.terms import QUOTED
-from regcv.formula.values import Levels, Value, as_levels, interpret, match, new_labels, take, without_unused
+from regcv.formula.values import (
+    Levels,
+    Value,
+    as_levels,
+    interpret,
+    match,
+    new_labels,
+    take,
+    without_unused,
+)
 from regcv.formula.weights import Repeats, read_counts
 
 SAMPLE_ROWS = 10_000  # from all partitions together, besides one row for each level
@@ -121,6 +130,7 @@ class Reader:
         quadratures = self._check(evaluation, block, rows) if len(rows) else {}
         code = self.formula.response
         response = block[code] if code in block.plain else block.values.get(code)
+        outcome: Any = response.values if isinstance(response, Levels) else response
         shown: list[Ints] = [np.arange(0, len(rows), int(len(rows) / (share * SAMPLE_ROWS)) + 1)]
         for value in [response, *block.values.values()] if len(rows) else ():
             if isinstance(value, Levels):
@@ -136,7 +146,7 @@ class Reader:
             Counter(read.dropped()),
             passed - len(np.unique(read.positions(rows))),
             len(rows) if weights is None else weights[rows].sum(),
-            checksum(np.ravel(getattr(response, "values", response))) if len(rows) else 0,
+            checksum(np.ravel(outcome)) if len(rows) else 0,
             frame.take(rows[np.unique(np.concatenate(shown))]),
             frame[key_columns].take(rows[_first_rows(combination)]),
             np.bincount(combination),

@@ -19,7 +19,6 @@ from patsy.mgcv_cubic_splines import TE, CubicRegressionSpline
 from regcv.arrays import Floats
 
 Variation = Literal["none", "column", "span", "any"]
-Drift = Variation  # the former name, which invariance.py still imports
 
 MAX_BASIS = 1_000  # a degree, or a df
 _CHUNK = 1 << 15  # rows whose temporaries stay in cache

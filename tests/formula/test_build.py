@@ -154,7 +154,7 @@ def test_refusals(build, frame, text, change, message):
 
 @pytest.mark.parametrize(
     ("term", "message"),
-    [("C(i)", "20,000 levels.*absorb="), ("C(i % 999):C(i // 40)", "GB.*absorb=")],
+    [("C(i, Helmert)", "20,000 levels"), ("C(i % 1999):C(i // 20)", "columns")],
 )
 def test_oversize_is_refused_before_allocation(build, term, message):
     data = {"y": np.arange(20_000.0), "i": np.arange(20_000)}

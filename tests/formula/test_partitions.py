@@ -40,7 +40,9 @@ def test_two_classes_in_partitions(frame):
     designs = in_parts("y ~ x", frame, binary=True, positive="no")
     assert_array_equal(np.concatenate([design.response for design in designs]), ~frame.b)
     with pytest.raises(RegcvError, match="two classes"):
-        in_parts("y ~ x", frame.assign(y=frame.b.astype(float).mask(frame.index == 71, 0.5)), binary=True)
+        in_parts(
+            "y ~ x", frame.assign(y=frame.b.astype(float).mask(frame.index == 71, 0.5)), binary=True
+        )
 
 
 def test_a_dask_call_with_learned_transforms(frame):
