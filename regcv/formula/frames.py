@@ -11,7 +11,6 @@ import pandas as pd
 from pandas.api.types import is_list_like
 
 from regcv.errors import RegcvError
-from regcv.formula.table import Table as Table  # for the modules that have not moved yet
 
 
 def is_partitioned(data: Any) -> bool:
