@@ -231,7 +231,8 @@ def rolling(scale: float) -> Table:
         (200, 1, 10, 1, 0, 4, None),
         (200, 1, 5, 0.95, 0, 1, 30),
         (200, 1, 5, 0.95, 0.8, 1, None),
-        (1000, 1, 40, 1, 0, 1, None),
+        (1000, 1, 10, 1, 0, 1, None),
+        (1000, 1, 5, 0.95, 0.8, 1, None),
         (20, 10, 3, 0.9, 0, 1, None),
     ]:
         name = f"{periods:,} periods{f' of {size} rows' * (size > 1)}, p={p}, regressors AR {phi}"
@@ -241,7 +242,7 @@ def rolling(scale: float) -> Table:
         cases[name] = make, Rolling("period", horizon=horizon, window=window)
     cases["100 periods, four lags of an AR 0.95 response"] = own_lags, Rolling("period")
     for name, (draw, scheme) in cases.items():
-        yield judged(name, tested(name, draw, 300 * scale, cv=scheme), most=0.07)
+        yield judged(name, tested(name, draw, 500 * scale, cv=scheme), most=0.07)
 
 
 def weighted(rng: Generator, kind: str, n: int, p: int) -> Model:

@@ -77,15 +77,16 @@ class Dependence:
         size = self.sizes @ self.sizes / self.sizes.sum()
         units = max(rows / self.sizes.mean(), 1)
 
-        def design_effect(share: Floats, autocorrelation: Floats) -> Floats:
-            product = np.minimum(phi * autocorrelation, max(1 - 3 / units, 0))
-            return 1 + rho * share * (size * (1 + product) / (1 - product) - 1)
+        def design_effect(parts: Components, horizon: float = run.splits.horizon) -> Floats:
+            # Errors that are correlated with those `horizon` periods before are partly learned.
+            a = np.minimum(phi * parts.autocorrelation, max(1 - 3 / units, 0))
+            return 1 + rho * parts.share * (size * (1 + a - a**horizon) / (1 - a) - 1)
 
-        effects = design_effect(x.share, x.autocorrelation)
+        effects = design_effect(x)
         # A regressor that wanders like a trend gives the next period extra leverage.
         effects += x.share * np.abs(x.autocorrelation) ** max(units / rank, 1) / 2
-        effects = np.append(effects, design_effect(np.ones(int(constant)), np.ones(int(constant))))
-        loss = float(design_effect(self.errors.share, self.errors.autocorrelation)[0])
+        effects = np.append(effects, design_effect(Components(*np.ones((2, int(constant))))))
+        loss = float(design_effect(self.errors, horizon=np.inf)[0])
         effective = min(rank * float(effects.mean()), (rank + rows) / 2)
         efficiency = rank / effective * (rows - effective) / (rows - rank)
         return replace(
@@ -124,7 +125,7 @@ def dependence_of(run: Run, weights: Weighting) -> Dependence | None:
     else:
         by_chance = (len(counts) - 1) / (len(unit) - 1)
         shares = (np.linalg.eigvalsh(x.T @ x)[::-1] - by_chance) / (1 - by_chance)
-        error_share = _intraclass_correlation(x, e, counts)
+        error_share = _intraclass_correlation(x, e, counts, cautious=in_time)
 
     shares, phi, error_phi = np.clip(shares, 0, 1 if in_time else HIGHEST), np.zeros(k), np.zeros(1)
     if in_time:
@@ -174,12 +175,15 @@ def _sample(
     return unit, basis, residuals - basis @ (residuals @ basis), regressors
 
 
-def _intraclass_correlation(x: Floats, e: Floats, counts: Ints) -> float:
+def _intraclass_correlation(x: Floats, e: Floats, counts: Ints, cautious: bool) -> float:
     """Estimate the errors' intraclass correlation by restricted maximum likelihood (REML).
 
     `x` and `e` hold the units' sums, over √size, of the orthonormal regressors and of the residuals
     scaled to length 1. With Z the units' dummies and H the hat matrix, the residuals have variance
     1 + γ μ along each eigenvector of Zᵀ (I - H) Z with eigenvalue μ, where γ = ρ / (1 - ρ).
+
+    If `cautious`, the estimate is raised by about a standard error. Rolling needs that, since the
+    shocks of a few validation periods decide its ratio.
     """
     root, n = np.sqrt(counts), counts.sum()
     sums = np.column_stack([counts / np.sqrt(n), x * root[:, None]])
@@ -188,7 +192,9 @@ def _intraclass_correlation(x: Floats, e: Floats, counts: Ints) -> float:
     gamma = (CORRELATIONS / (1 - CORRELATIONS))[:, None]
     rss = np.maximum(1 - (gamma / (1 + gamma * mu)) @ along, 1e-12)
     deviance = np.log1p(gamma * mu).sum(axis=1) + (n - sums.shape[1]) * np.log(rss)
-    return float(CORRELATIONS[np.argmax(deviance <= deviance.min() + 1e-6)])
+    if np.ptp(deviance) < 1e-6:  # the regressors leave no variation between units
+        return 0.0
+    return float(CORRELATIONS[deviance <= deviance.min() + cautious].max())
 
 
 def _autocorrelations(means: Floats, shares: Floats, constant: float, slope: float) -> Floats:
