@@ -23,6 +23,7 @@ from regcv.report.figures.style import (
     label_axes,
     legend,
     name_rows,
+    named_legend,
     short_names,
 )
 
@@ -104,16 +105,7 @@ def coefficient_paths(
     handles.append(ax.axvline(alpha, color=GREY, ls=":"))
     texts.append("Chosen penalty")
     ax.autoscale_view()
-    key = ax.legend(
-        handles,
-        ["name"] * len(handles),
-        loc="upper left",
-        bbox_to_anchor=(1, 1),
-        fontsize=SMALL,
-        frameon=False,
-    )
-    for entry, text in zip(key.get_texts(), texts, strict=True):
-        entry.set_text(text)  # afterwards, as legend() may drop a name that starts with "_"
+    named_legend(ax, handles, texts)
     label_axes(ax, "Penalty (alpha)", ylabel)
 
 

@@ -15,12 +15,13 @@ from regcv.report.figures.style import (
     MOST_NAMES,
     ORANGE,
     PALE_BLUE,
-    count_ticks,
+    axis_positions,
     error_scale,
     label_axes,
     legend,
     name_rows,
     number_points,
+    tick_positions,
 )
 
 if TYPE_CHECKING:
@@ -61,7 +62,7 @@ def split_errors(
         legend(ax, 2)
         return
 
-    x = np.arange(1, len(index) + 1) if named else _positions(index)
+    x = axis_positions(index)
     order = np.argsort(x, kind="stable")
     for name, errors, colour, marker in series:
         if len(x) > _MOST_POINTS:
@@ -73,20 +74,12 @@ def split_errors(
     if len(x) > _MOST_POINTS:
         scale = error_scale(np.concatenate([np.asarray(line.get_ydata()) for line in ax.lines]))
     ax.set_yscale(scale)
-    _tick(ax, x)
+    tick_positions(ax, x)
     label_axes(ax, f"{by} (numbered in order)" if named else by, measure)
     legend(ax, 2)
     if named:
         worst = np.argsort(-held_out)[:5]
         number_points(ax, x[worst].astype(float), held_out[worst], list(index[worst]))
-
-
-def _positions(index: pd.Index) -> NDArray[Any]:
-    if isinstance(index, pd.PeriodIndex):
-        index = index.to_timestamp()
-    if isinstance(index, pd.DatetimeIndex):
-        index = index.tz_localize(None)
-    return index.to_numpy()
 
 
 def _binned(ax: Axes, x: NDArray[Any], errors: Floats, name: str, colour: str) -> None:
@@ -99,17 +92,6 @@ def _binned(ax: Axes, x: NDArray[Any], errors: Floats, name: str, colour: str) -
         worst = np.nan_to_num(errors, nan=-np.inf)
         at = [i + worst[i : i + length].argmax() for i in range(0, len(x), length)]
         ax.plot(x[at], errors[at], ".", color=colour, ms=3, label=f"{name}, worst of {length:,}")
-
-
-def _tick(ax: Axes, x: NDArray[Any]) -> None:
-    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-
-    if x.dtype.kind == "M":
-        dates = AutoDateLocator(minticks=3, maxticks=8)  # type: ignore[no-untyped-call]
-        ax.xaxis.set_major_locator(dates)
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(dates))  # type: ignore[no-untyped-call]
-    elif x.dtype.kind in "iu":
-        count_ticks(ax)
 
 
 def split_diagram(

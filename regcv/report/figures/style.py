@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
 from regcv.arrays import Floats
 from regcv.report.phrases import label
@@ -97,6 +99,27 @@ def count_ticks(ax: Axes) -> None:
     axis.set_major_formatter(lambda x, _: f"{x:z,.0f}" if abs(x) >= 1e4 else f"{x:z.0f}")
 
 
+def axis_positions(index: pd.Index) -> NDArray[Any]:
+    """Where labels go on an axis: at their dates or numbers, or else at 1, 2, 3 and so on."""
+    if isinstance(index, pd.PeriodIndex):
+        index = index.to_timestamp()
+    if isinstance(index, pd.DatetimeIndex):
+        index = index.tz_localize(None)
+    return index.to_numpy() if index.dtype.kind in "iufM" else np.arange(1, len(index) + 1)
+
+
+def tick_positions(ax: Axes, x: NDArray[Any]) -> None:
+    """Choose ticks for the horizontal axis that suit the output of `axis_positions`."""
+    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+
+    if x.dtype.kind == "M":
+        dates = AutoDateLocator(minticks=3, maxticks=8)  # type: ignore[no-untyped-call]
+        ax.xaxis.set_major_locator(dates)
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(dates))  # type: ignore[no-untyped-call]
+    elif np.array_equal(x, np.round(x)):
+        count_ticks(ax)
+
+
 def error_scale(errors: Floats) -> Literal["linear", "log"]:
     """Choose a log scale when a few huge errors would flatten the rest on a linear one."""
     finite = errors[np.isfinite(errors)]
@@ -106,6 +129,20 @@ def error_scale(errors: Floats) -> Literal["linear", "log"]:
     quartile = np.quantile(finite, 0.25)
     enough = 30 if finite.min() > quartile / 10 else 1000
     return "log" if finite.max() > enough * quartile else "linear"
+
+
+def named_legend(ax: Axes, handles: Sequence[Artist], texts: Sequence[str]) -> None:
+    """A legend of the user's own names, to the right of the plot."""
+    key = ax.legend(
+        handles,
+        ["name"] * len(handles),
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
+        fontsize=SMALL,
+        frameon=False,
+    )
+    for entry, text in zip(key.get_texts(), texts, strict=True):
+        entry.set_text(text)  # afterwards, as legend() may drop a name that starts with "_"
 
 
 def legend(ax: Axes, columns: int, handles: Sequence[Artist] = ()) -> None:
