@@ -1,37 +1,26 @@
-"""Summaries, tables, plots and reports."""
+"""Summaries, tables, plots and reports.
 
-from regcv.report.digits import number, pvalue
-from regcv.report.document import (
-    Bullets,
-    Code,
-    Document,
-    Facts,
-    Figure,
-    Heading,
-    Paragraph,
-)
-from regcv.report.document import Element as Block
-from regcv.report.formats.files import destination, write
-from regcv.report.formats.html import to_html_fragment
-from regcv.report.formats.text import to_text
-from regcv.report.phrases import clipped
-from regcv.report.tables import from_frame as Tabular
+A view (`single`, `compared`) reads a result and says what to show, as a `document.Document`. The
+writers in `formats` turn that into text, HTML, Markdown or LaTeX, and `figures` draws the plots.
 
-__all__ = [
-    "Block",
-    "Bullets",
-    "Code",
-    "Document",
-    "Facts",
-    "Figure",
-    "Heading",
-    "Paragraph",
-    "Tabular",
-    "clipped",
-    "destination",
-    "number",
-    "pvalue",
-    "to_html_fragment",
-    "to_text",
-    "write",
-]
+Importing this package only registers the views. Their modules load on first use, which keeps
+``import regcv`` quick.
+"""
+
+from regcv.results import Result
+from regcv.results.comparison import Comparison
+from regcv.results.display import view
+
+
+@view.register
+def _of_result(result: Result) -> object:
+    from regcv.report.single import ResultView
+
+    return ResultView(result)
+
+
+@view.register
+def _of_comparison(comparison: Comparison) -> object:
+    from regcv.report.compared import ComparisonView
+
+    return ComparisonView(comparison)

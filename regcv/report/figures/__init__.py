@@ -9,6 +9,7 @@ from regcv.errors import RegcvError
 from regcv.report.figures.classifiers import accuracy_bubbles, calibration, confusion, roc
 from regcv.report.figures.comparisons import complexity, differences
 from regcv.report.figures.fit import null_ratio, predictions
+from regcv.report.figures.over_time import cumulative_loss, forecasts
 from regcv.report.figures.penalties import coefficient_paths, cv_curve, selection_rates
 from regcv.report.figures.splits import split_diagram, split_errors
 from regcv.report.formats.images import SIZE
@@ -22,9 +23,11 @@ __all__ = [
     "coefficient_paths",
     "complexity",
     "confusion",
+    "cumulative_loss",
     "cv_curve",
     "differences",
     "draw",
+    "forecasts",
     "null_ratio",
     "predictions",
     "roc",

@@ -85,7 +85,7 @@ def _element(element: Element, heading: str) -> str:
         case Facts(pairs):
             return _nest("dl", (_text("dt", name) + _text("dd", value) for name, value in pairs))
         case Bullets(items):
-            return _nest("ul", (_text("li", item) for item in items))
+            return _nest("ul", (_text("li", item) for item in items)) if items else ""
         case Code(text):
             return f"<pre>{_text('code', text)}</pre>"
         case Table():

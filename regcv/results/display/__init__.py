@@ -1,20 +1,25 @@
-"""Summaries, notebook displays, plots and reports, for results and comparisons alike."""
+"""The methods that show a result, and the one place where results meet `regcv.report`.
+
+Results never import `regcv.report`. That package registers with `view` how each kind of result
+is shown, and the methods here only pass their arguments on.
+"""
 
 from __future__ import annotations
 
 import os
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from functools import singledispatch
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-from regcv.errors import RegcvWarning
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from regcv.results.display.view import View
+
+@singledispatch
+def view(result: object) -> Any:
+    """The `regcv.report.view.View` that shows a result."""
+    raise TypeError(f"No view is registered for {type(result).__name__}.")
 
 
 class Summary(str):
@@ -27,20 +32,14 @@ class Summary(str):
 
 
 class Displayed:
-    """The ways to show a result. The modules that build them load on first use."""
-
-    def _view(self) -> View:
-        raise NotImplementedError
+    """The ways to show a result or a comparison."""
 
     def summary(self) -> Summary:
-        """One screen of text: what was run, the errors with their interval, and the notes.
+        """One screen of text: the finding, what was run, the errors and the notes.
 
-        For a tuned model this runs ``nested()``, once.
+        For a model whose penalty was chosen by cross-validation this runs ``nested()``, once.
         """
-        from regcv.report import to_text
-
-        with _quietly():
-            return Summary(to_text(self._view().summary()))
+        return Summary(view(self).summary_text())
 
     def plot(self, kind: str | None = None, ax: Axes | None = None) -> Axes:
         """Draw one plot and return its matplotlib Axes.
@@ -48,20 +47,17 @@ class Displayed:
         Parameters
         ----------
         kind : str, optional
-            For one model: "predictions", "splits", "groups", "scheme", "ratio", "terms",
-            "curve", "paths", "selection", "roc", "calibration" or "confusion". For a comparison:
-            "differences", "complexity", "scheme" or "bubbles". Each result has the kinds that
-            apply to it, and a default.
+            For one model: "predictions", "forecasts", "cumulative", "splits", "groups", "scheme",
+            "ratio", "terms", "curve", "paths", "selection", "roc", "calibration" or "confusion".
+            For a comparison: "differences", "cumulative", "complexity", "scheme" or "bubbles".
+            Each result has the kinds that apply to it, and a default.
         ax : matplotlib Axes, optional
             Where to draw. The default is a new pyplot figure.
         """
-        from regcv.report import figures
-
-        with _quietly():
-            return figures.draw(self._view().plot(kind).draw, ax)
+        return view(self).draw(kind, ax)
 
     def report(self, path: str | os.PathLike[str]) -> Path:
-        """Write a full report, and return where it is.
+        """Write a full report, and return its path.
 
         Parameters
         ----------
@@ -69,22 +65,47 @@ class Displayed:
             Ending in ".html" for one self-contained page, or in ".md" or ".tex" for Markdown or
             a LaTeX fragment with its figures in files beside it.
         """
-        from regcv.report import destination, write
+        return view(self).write_report(path)
 
-        target = destination(path)
-        with _quietly():
-            return write(self._view().report(), target)
+    def to_latex(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        caption: str | None = None,
+        label: str | None = None,
+        rename: Mapping[Any, str] | None = None,
+        keep: str | Sequence[str] | None = None,
+        digits: int | None = None,
+    ) -> Summary:
+        """The coefficients as a journal prints them, as LaTeX that needs only booktabs.
+
+        Each model is a column, with standard errors in brackets. Rows at the foot give the
+        absorbed effects, the observations, the type of errors and the cross-validated error.
+
+        Parameters
+        ----------
+        path : str or path, optional
+            A file ending in ".tex" to which the source is also written.
+        caption : str, optional
+            Plain text, which is escaped.
+        label : str, optional
+            The key by which the paper refers to the table, such as "tab:wages".
+        rename : dict, optional
+            New names for coefficients, models, absorbed factors or the rows at the foot.
+        keep : name or list of names, optional
+            The coefficients to show, in this order. A term stands for all its columns.
+        digits : int, optional
+            The number of decimals. By default there are three, or as many as a row needs to
+            show two digits of its standard errors.
+
+        Examples
+        --------
+        >>> from statsmodels.datasets import engel
+        >>> result = cv_ols("foodexp ~ income", engel.load_pandas().data)
+        >>> "Income" in result.to_latex(keep="income", rename={"income": "Income"})
+        True
+        """
+        return Summary(view(self).latex_table(path, caption, label, rename, keep, digits))
 
     def _repr_html_(self) -> str:
-        from regcv.report import to_html_fragment
-
-        with _quietly():
-            return to_html_fragment(self._view().glance())
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """Notes were raised when the result was made. Here they are printed instead."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RegcvWarning)
-        yield
+        return view(self).notebook_html()

@@ -1,7 +1,8 @@
-"""All that displays read from single rows."""
+"""What reports read from single rows. All but `roles` also work chunk by chunk on Dask."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,18 +11,17 @@ import pandas as pd
 
 from regcv.arrays import Floats, Ints
 from regcv.data.chunk import Chunk
-from regcv.formula.frames import needs_all_rows
 from regcv.measures import largest
 from regcv.validate.run import Run
 
 WORST_ROWS = 8
-_GATHERED = 100_000
+_MOST_ROWS = 1_000_000  # that are gathered for a plot
 _SPLITS_DRAWN, _ROWS_DRAWN = 30, 300
 
 
 @dataclass(frozen=True, eq=False)
 class Roles:
-    """What some splits do with some rows."""
+    """Which of some splits train and validate on which of some rows."""
 
     matrix: Ints  # 0 for unused, 1 for training, 2 for validation
     splits: Ints
@@ -30,18 +30,19 @@ class Roles:
 
 
 @dataclass(frozen=True, eq=False)
-class RowLevel:
+class HeldOut:
+    """The held-out rows of a run, reduced to what a plot or table can show."""
+
     run: Run
 
     @property
     def stride(self) -> int:
-        """Of a Dask frame, `held_out` has one row in this many, and the worst."""
-        data = self.run.data
-        return 1 if data.in_memory else -(-data.n // _GATHERED)
+        """Of large data, `table` has one row in this many, and the worst rows."""
+        return -(-self.run.data.n // _MOST_ROWS)
 
     @cached_property
-    def held_out(self) -> pd.DataFrame:
-        """The validated rows: observed, predicted, weight, share of all loss, group."""
+    def table(self) -> pd.DataFrame:
+        """For each validated row: observed, predicted, weight, share (of all loss) and group."""
         stride, whole = self.stride, self.run
         total = whole.loss * whole.total_weight or 1
 
@@ -63,37 +64,49 @@ class RowLevel:
 
         return pd.concat(whole.reduce(part))
 
-    def by_group(self) -> pd.Series[float]:
-        """The mean held-out loss of each validated group."""
-        labels = self.run.data.observations.keys["groups"].labels
+    def mean_by(self, role: str, values: Callable[[Run], Floats]) -> pd.Series[float]:
+        """The weighted mean of a held-out quantity in each group or period that is validated.
+
+        ``role`` is "groups" or "time". ``values`` gives a number for each prediction of a run.
+        """
+        key = self.run.data.keys[role]
 
         def part(run: Run) -> Floats:
-            group, w = run.data.keys["groups"].values[run.rows], run.weights
+            level, w = run.data.design.keys[role].values[run.rows], run.weights
             return np.array(
-                [np.bincount(group, v, len(labels)) for v in (w * run.losses, w)], float
+                [np.bincount(level, v, len(key.labels)) for v in (w * values(run), w)], float
             )
 
-        loss, weight = self.run.reduce(part)
-        return pd.Series(loss[weight > 0] / weight[weight > 0], labels[weight > 0])
+        total, weight = self.run.reduce(part)
+        index = pd.Index(key.labels[weight > 0], name=key.name, tupleize_cols=False)
+        return pd.Series(total[weight > 0] / weight[weight > 0], index)
 
-    def spreads(self, columns: Ints) -> Floats:
+    def column_sds(self, names: pd.Index[str]) -> Floats:
         """The weighted standard deviations of some columns of the design."""
+        data = self.run.data
+        if names.empty:
+            return np.empty(0)
+        positions = 1 + pd.Index(data.recipe.names).get_indexer(names)  # after the constant
+        columns, order = np.unique(positions, return_inverse=True)
 
         def part(chunk: Chunk) -> Floats:
-            w = chunk.rows().weights
-            shifted = (chunk.design.matrix[:, j] - chunk.shift[1 + j] for j in columns)
-            return np.array([(w @ x, w @ (x * x)) for x in shifted]).reshape(-1, 2)
+            sums = np.zeros((2, len(columns)))
+            for rows in chunk.rows().only(columns).batches():
+                x = rows.dense()  # (columns, rows), each less a typical value
+                sums += [x @ rows.weights, (x * x) @ rows.weights]
+            return sums
 
-        data = self.run.data
-        mean, square = data.reduce(part).T / data.n
-        return np.sqrt(np.maximum(square - mean**2, 0))
+        mean, square = data.reduce(part) / data.n
+        return np.sqrt(np.maximum(square - mean**2, 0))[order]
 
     def roles(self) -> Roles:
-        """Evenly spaced splits and rows, and enough other rows to show each split's validation."""
+        """The roles of evenly spaced rows in evenly spaced splits.
+
+        Where a split validates none of those rows, one that it does validate is added.
+        """
         run = self.run
         data, rounds = run.data, run.splits.rounds
-        if not data.in_memory:
-            needs_all_rows("A diagram of the splits")
+        data.require_memory("A diagram of the splits")
         key = data.keys.get("time") or data.keys.get("groups")
         order = np.argsort(key.values, kind="stable") if key else np.arange(data.n)
         starts, splits, roles = run.splits.starts, _spaced(len(run.splits), _SPLITS_DRAWN), []

@@ -1,4 +1,5 @@
 import pickle
+import re
 import subprocess
 import sys
 import warnings
@@ -21,10 +22,12 @@ from regcv import (
     cv_ridge,
 )
 from regcv.inference import sandwich
-from regcv.report import number, to_text
-from regcv.results.display.listings import worst_rows
-from regcv.results.display.rows import RowLevel
-from regcv.results.penalized import Penalized
+from regcv.report.digits import number
+from regcv.report.formats.text import to_text
+from regcv.report.held_out import HeldOut
+from regcv.report.phrases import without_advice
+from regcv.results.display import view
+from regcv.validate.validation import Validation
 
 pytestmark = pytest.mark.filterwarnings("ignore::regcv.RegcvWarning")
 
@@ -60,7 +63,7 @@ def words(text):
 
 
 def report_text(result):
-    return words(to_text(result._view().report()))
+    return words(to_text(view(result).report()))
 
 
 def row(text, label):
@@ -82,17 +85,19 @@ def test_every_result_is_shown_without_a_warning(name, data):
         assert result.scheme in words(summary)
         assert result.scheme in result._repr_html_()
     assert repr(summary) == summary == pickle.loads(pickle.dumps(summary))
-    assert len(summary.splitlines()) <= 45
+    assert len(summary.splitlines()) <= 30
+    assert summary.isascii()
     assert max(map(len, summary.splitlines())) <= 80
     text = report_text(result)
-    assert all(words(note) in text for note in result.notes)
-    assert not {"nan", "None"} & set(text.replace(",", " ").split())
+    assert all(words(without_advice(note)) in text for note in result.notes)
+    assert "nan" not in text.replace(",", " ").split()
+    assert not re.search(r"\w\(\)|[a-z]{2}=|cv_[a-z]", text.partition("To reproduce")[0])
 
 
 @pytest.mark.parametrize("name", ["grouped", "empty", "lasso logit", "classifiers"])
 def test_every_kind_of_plot_has_labelled_axes(name, data):
     result = RESULTS[name](data)
-    for kind in result._view().plots:
+    for kind in view(result).plots:
         ax = plotted(result, kind)
         assert ax.get_xlabel()
         assert ax.get_ylabel()
@@ -102,7 +107,7 @@ def test_every_kind_of_plot_has_labelled_axes(name, data):
     ("name", "xlabel"),
     [
         ("ols", "Held-out prediction"),
-        ("rolling", "Origin"),
+        ("rolling", "year"),
         ("ridge", "Penalty (alpha)"),
         ("logit", "False-positive rate"),
         ("logit loo", "Held-out probability"),
@@ -114,7 +119,7 @@ def test_default_plot(name, xlabel, data):
 
 
 def test_a_wrong_kind_lists_the_right_ones(data):
-    with pytest.raises(RegcvError, match="no plot of kind 'roc'.*'predictions', 'splits'"):
+    with pytest.raises(RegcvError, match="no plot of kind 'roc'.*'predictions', 'ratio'"):
         cv_ols(F, data).plot("roc")
 
 
@@ -125,27 +130,32 @@ def test_ols_summary_has_the_numbers(data):
     shown = [result.mse, result.rmse, result.r2, result.mae]
     assert row(text, "Validation") == pytest.approx(shown, abs=1e-3)
     assert row(text, "Training")[0] == pytest.approx(result.train_mse, abs=1e-3)
-    assert row(text, "Baseline (training mean)")[0] == pytest.approx(result.baseline_mse, abs=1e-3)
-    facts = ["87 used, 3 dropped", "x1: 3", "10-fold, seed 7", f"{number(low)} to {number(high)}"]
+    assert row(text, "Baseline (mean)")[0] == pytest.approx(result.baseline_mse, abs=1e-3)
+    facts = [
+        "87 used, 3 dropped",
+        "x1: 3",
+        "10-fold, seed 7",
+        f"{number(low**0.5)} to {number(high**0.5)}",
+    ]
     assert all(words(part) in words(text) for part in [F, *facts, *test.verdict])
 
 
 def test_tuned_error_is_called_optimistic_beside_the_nested_error(data):
     result = cv_lasso(F, data, 4, alphas=8, post=True)
     text, nested = result.summary(), result.nested()
-    assert row(text, "At the chosen penalty (optimistic)")[0] == pytest.approx(result.mse, abs=1e-3)
+    assert row(text, "Chosen model (optimistic)")[0] == pytest.approx(result.mse, abs=1e-3)
     assert row(text, "Nested validation")[0] == pytest.approx(nested.mse, abs=1e-3)
-    assert row(text, "Minimum (chosen)")[0] == pytest.approx(result.alpha_min, rel=1e-2)
+    assert row(text, "Minimum")[0] == pytest.approx(result.alpha_min, rel=1e-2)
     assert row(text, "1-SE rule")[0] == pytest.approx(result.alpha_1se, rel=1e-2)
-    assert ", ".join(f"{alpha:.3g}" for alpha in nested.splits["alpha"]) in words(text)
+    assert f"median {nested.splits['alpha'].median():.3g}" in report_text(result)
     assert "p-value" not in text
-    assert "Robust SE" not in report_text(result)
+    assert "No standard errors" in report_text(result)
 
 
 def test_the_methods_describe_the_outer_origins_of_nested_validation(data):
     tuned = cv_ridge(F, data, Rolling("year", window=3), alphas=4)
     text = report_text(tuned.nested(Rolling("year", initial=6, horizon=2)))
-    inner, outer = text.split("of an outer rolling-origin validation")
+    outer, inner = text.split("We took")
     assert "the latest 3 periods up to the origin predicted 1 period ahead" in inner
     assert "2 origins, a fit to all periods up to the origin predicted 2 periods ahead" in outer
 
@@ -154,13 +164,14 @@ def test_classifier_summary_names_the_positive_class(data):
     result = cv_logit(YES, data.assign(yes=np.where(data.yes, "won", "lost")), threshold=0.4)
     shown = [result.log_loss, result.error_rate, result.brier, result.auc]
     assert row(result.summary(), "Validation") == pytest.approx(shown, abs=1e-3)
-    assert "won, predicted above a probability of 0.4" in result.summary()
+    assert f"won, in {data.yes.sum()} rows" in result.summary()
+    assert "above a probability of 0.4" in result.summary()
 
 
 def test_notebook_display_does_not_run_nested_validation(data, monkeypatch):
     result = cv_lasso(F, data, alphas=5)
-    monkeypatch.delattr(Penalized, "nested")
-    assert "Not yet run" in result._repr_html_()
+    monkeypatch.delattr(Validation, "nested")
+    assert "nested() gives the error to quote" in result._repr_html_()
 
 
 def test_summary_of_ols_imports_nothing_slow():
@@ -183,22 +194,22 @@ def test_notes_are_printed_and_not_raised_again(data):
 
 
 def test_a_missing_part_gives_its_reason(data, monkeypatch):
-    assert "No overfitting test. The overfitting test needs" in RESULTS["saturated"](data).summary()
+    assert "The overfitting test needs" in RESULTS["saturated"](data).summary()
 
     def refuse(*_):
         raise RegcvError("The rows are elsewhere.")
 
-    monkeypatch.setattr(RowLevel, "held_out", property(refuse))
-    monkeypatch.setattr(sandwich, "standard_errors", refuse)
-    assert report_text(cv_ols(F, data)).count("The rows are elsewhere.") == 3
+    monkeypatch.setattr(HeldOut, "table", property(refuse))
+    monkeypatch.setattr(sandwich, "coefficient_covariance", refuse)
+    assert report_text(cv_ols(F, data)).count("The rows are elsewhere.") == 4
 
 
 def test_the_worst_row_leads_its_table(data):
     data.loc[17, "y"] = 50
     result = cv_ols(F, data.set_axis([f"id{i}" for i in data.index]), weights="w")
     loss = data.w * (data.y - result.predictions.to_numpy()) ** 2
-    first = worst_rows(result._view().subject).frame.iloc[0]
-    assert (first.name, first.iloc[-1]) == ("id17", f"{loss[17] / loss.sum():.1%}")
+    first = report_text(result).partition("- id")[2].split()
+    assert (first[0], first[3]) == ("17", f"{loss[17] / loss.sum():.1%}")
 
 
 def test_the_diagram_shows_the_splits_that_were_used(data):
@@ -221,7 +232,7 @@ def test_awkward_names_stay_as_typed(data, tmp_path):
 
 def test_a_bad_path_is_refused_before_any_work(data, monkeypatch, tmp_path):
     result = cv_lasso(F, data, alphas=5)
-    monkeypatch.delattr(Penalized, "nested")
+    monkeypatch.delattr(Validation, "nested")
     with pytest.raises(RegcvError, match=".html, .md or .tex"):
         result.report(tmp_path / "report.docx")
 
@@ -229,7 +240,7 @@ def test_a_bad_path_is_refused_before_any_work(data, monkeypatch, tmp_path):
 def test_methods_never_print_values_given_row_by_row(data):
     result = cv_ols("y ~ x1", data, Rolling(data.year), absorb=data.g.to_numpy())
     text = " ".join(report_text(result).split())
-    assert "with fixed effects by least squares" in text
+    assert "Fixed effects of absorb were" in text
     assert "rolling-origin validation: at each" in text
 
 

@@ -18,6 +18,7 @@ from regcv import (
     cv_ols,
     cv_ridge,
 )
+from regcv.results.display import view
 
 pytestmark = pytest.mark.filterwarnings("ignore::regcv.RegcvWarning")
 
@@ -42,7 +43,7 @@ CALLS = [
 
 
 def rerun(result, **names):
-    exec(result._view().call(), names)
+    exec(view(result).code(), names)
     return names["result"]
 
 
@@ -74,8 +75,8 @@ def test_the_call_reproduces_a_comparison(call, data):
 def test_values_that_cannot_be_written_become_names(data):
     z, splitter = data.x3.to_numpy(), ShuffleSplit(3, random_state=0)
     result = cv_ols("y ~ x1 + z", data, splitter, weights=data.w)
-    names = {"data": data, "z": z, "splitter": splitter, "weights": data.w}
-    assert all(f"# {name}: " in result._view().call() for name in names)
+    names = {"data": data, "z": z, "cv": splitter, "weights": data.w}
+    assert all(f"# {name}: " in view(result).code() for name in names)
     assert rerun(result, **names).mse == result.mse
 
     nested = cv_ridge(F, data, alphas=4).nested("fold")

@@ -1,0 +1,1 @@
+"""The topics of a summary or report about one model. `regcv.report.kinds` chooses among them."""

@@ -1,0 +1,105 @@
+"""How a call's data, splits and standard errors are described, for one model or several."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Mapping
+
+from regcv.formula.naming import counted, listed
+from regcv.inference.overfit.wording import against, p_equals
+from regcv.report.phrases import capital
+from regcv.splits import Rolling, Splits
+from regcv.validate.job import Job, column_names
+from regcv.validate.validation import Validation
+
+Lines = list[tuple[str, str]]  # the (label, value) pairs of a `Facts`
+
+
+def specification(job: Job) -> str:
+    """The formula, with any absorbed factors."""
+    absorbed = ", ".join(map(_name, job.absorb))
+    return job.formula.text + (f", absorbing {absorbed}" if absorbed else "")
+
+
+def setting(validation: Validation, dropped: Mapping[Hashable, int], scheme: str) -> Lines:
+    """The rows, weights and splits. ``dropped`` counts the rows lost to each variable."""
+    job, data = validation.job, validation.data
+    rows = f"{data.n:,}" + (f" (counts: {_name(job.counts)})" if job.counts is not None else "")
+    if data.rows_dropped:
+        causes = listed(f"{name}: {count:,}" for name, count in dropped.items())
+        rows += f" used, {data.rows_dropped:,} dropped for {_why_dropped(job)}"
+        rows += f" ({causes})" if causes else ""
+    if job.weights is not None:
+        rows += f"; weights: {_name(job.weights)}"
+    seed = f", seed {job.seed}" if validation.run.splits.random else ""
+    return [("Rows", rows), ("Scheme", scheme + seed)]
+
+
+def new_cases(splits: Splits) -> str:
+    """What the splits ask a model to predict."""
+    if splits.kind == "rolling":
+        return "later periods"
+    return "new groups" if splits.grouped else "new rows"
+
+
+def against_baseline(error: float, naive: float, p: float, measure: str, baseline: str) -> str:
+    """Whether a model's ``error`` beats the ``naive`` one of ``baseline``. ``p`` may be NaN."""
+    if abs(error - naive) <= 1e-9 * naive:
+        return f"That is the error of {baseline}."
+    size = f"its {measure} is {against(error / naive if naive else math.inf)} that of {baseline}"
+    if math.isnan(p):
+        return f"{capital(size)}."
+    standing = "beats" if p <= 0.05 else "does not clearly beat"
+    return (
+        f"It {standing if error < naive else 'does not beat'} the baseline: {size} ({p_equals(p)})."
+    )
+
+
+def sample(validation: Validation) -> str:
+    """Such as "48 observations, after dropping 3 rows with missing values"."""
+    data = validation.data
+    dropped = f", after dropping {counted(data.rows_dropped, 'row')} with "
+    return counted(data.n, "observation") + (
+        dropped + _why_dropped(validation.job) if data.rows_dropped else ""
+    )
+
+
+def weighting(job: Job) -> str:
+    """The sentences of a methods paragraph on weights and counts, if there are any."""
+    weights = f"Fits and errors were weighted{naming('by', job.weights)}."
+    counts = f"Each row stood for a number of observations{naming('given by', job.counts)}."
+    given = [(job.weights, weights), (job.counts, counts)]
+    return " ".join(text for value, text in given if value is not None)
+
+
+def cross_validation(splits: Splits, seed: int) -> str:
+    """The splits in words that complete "The error was estimated by ..."."""
+    if isinstance(scheme := splits.scheme, Rolling):
+        past = f"the latest {counted(scheme.window, 'period')}" if scheme.window else "all periods"
+        return (
+            f"rolling-origin validation{naming('over', scheme.time)}: at each of "
+            f"{counted(len(splits), 'origin')}, a fit to {past} up to the origin predicted "
+            f"{counted(scheme.horizon, 'period')} ahead"
+        )
+    head, *details = splits.description.split(", ")
+    name = "cross-validation"
+    if head.endswith(("-fold", "-out")):
+        name = f"{head} {name}"
+    else:
+        details.insert(0, head)
+    details += [f"random seed {seed}"] * splits.random
+    return f"{name} ({', '.join(details)})" if details else name
+
+
+def naming(word: str, given: object) -> str:
+    """Such as " by w" for a column's name, and nothing for values that were given row by row."""
+    return "".join(f" {word} {name}" for name in column_names(given))
+
+
+def _name(given: object) -> str:
+    return str(given) if column_names(given) else "values given row by row"
+
+
+def _why_dropped(job: Job) -> str:
+    zeros = [" or zero weight"] * (job.weights is not None or job.counts is not None)
+    return "".join(["missing values", *zeros])
