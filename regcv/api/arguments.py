@@ -5,14 +5,18 @@ import secrets
 from collections import ChainMap
 from collections.abc import Callable, Collection, Iterator, Mapping
 from copy import copy
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
 from pandas.api.types import is_list_like
 
+from regcv.api.families import FAMILIES
+from regcv.api.from_statsmodels import StatsmodelsModel, from_statsmodels, is_statsmodels
 from regcv.data.source import snapshot
 from regcv.errors import RegcvError, warn
+from regcv.families.family import Family
 from regcv.formula import Formula, column_labels, index_labels, reserved_columns
 from regcv.model.method import Method
 from regcv.results import result_of
@@ -93,13 +97,20 @@ def shared_settings(arguments: Mapping[str, Any], table: Any) -> dict[str, Any]:
     return settings | {"table": table, "within": bool(within), "seed": seed, "progress": progress}
 
 
-def parsed(text: str, table: Any, scheme: Scheme, *keys: Any) -> Formula:
+def parsed(
+    text: str, table: Any, scheme: Scheme, *keys: Any, scope: Mapping[str, Any] | None = None
+) -> Formula:
     """A formula whose dot leaves out the scheme's columns and those of `keys`."""
     roles = scheme.keys()
     reserved = reserved_columns(table, *keys, *roles.values())
     columns, index = column_labels(table), index_labels(table)
     return Formula.parse(
-        text, columns, callers_scope(), reserved, index=index, time=roles.get("time")
+        text,
+        columns,
+        callers_scope() if scope is None else scope,
+        reserved,
+        index=index,
+        time=roles.get("time"),
     )
 
 
@@ -119,11 +130,24 @@ def recorded(function: Callable[..., Any], arguments: Mapping[str, Any], seed: i
 def job(function: Callable[..., Any], arguments: Mapping[str, Any], method: Method) -> Job:
     """The job for a call of `function`, given all its `arguments` by name."""
     one_of("engine", method.engine, ("fast", "statsmodels"))
+    scope = None
+    if is_statsmodels(arguments["formula"]):
+        fitted = from_statsmodels(arguments["formula"])
+        method = replace(method, family=_family_of(fitted, function.__name__, method.family))
+        arguments, scope = _with_own_data(arguments, fitted), fitted.scope
+    elif arguments["data"] is None:
+        raise RegcvError('A formula needs data, as in cv_ols("y ~ x", data).')
     table = snapshot(arguments["data"])
     scheme, settings = checked_scheme(arguments["cv"], table), shared_settings(arguments, table)
     keys = [settings[name] for name in ("weights", "counts", "groups")]
     formula = parsed(
-        arguments["formula"], table, scheme, *keys, *settings["absorb"], *settings["cluster"]
+        arguments["formula"],
+        table,
+        scheme,
+        *keys,
+        *settings["absorb"],
+        *settings["cluster"],
+        scope=scope,
     )
     for name in column_names(*settings["absorb"]):
         if formula.columns.get(formula.response) == name:
@@ -135,6 +159,41 @@ def job(function: Callable[..., Any], arguments: Mapping[str, Any], method: Meth
         )
     call = recorded(function, arguments, settings["seed"])
     return Job(formula, method=method, scheme=scheme, call=call, **settings)
+
+
+def statsmodels_job(result: Any) -> Job:
+    """The job that cross-validates a fitted statsmodels model on its own data, in ten folds."""
+    fitted, scheme = from_statsmodels(result), as_scheme(10)
+    keys = fitted.weights, fitted.counts
+    formula = parsed(fitted.formula, fitted.data, scheme, *keys, scope=fitted.scope)
+    return Job(formula, snapshot(fitted.data), Method(FAMILIES[fitted.family]), scheme, *keys)
+
+
+def _family_of(fitted: StatsmodelsModel, function: str, asked: Family) -> Family:
+    """A statsmodels model's own family, if `function` is the call for that kind of response."""
+    own = FAMILIES[fitted.family]
+    if own.loss_name != asked.loss_name:
+        right = "cv_ols" if own.least_squares else "cv_logit" if own.has_classes else "cv_glm"
+        raise RegcvError(
+            f"The statsmodels result is a fit by {own.name}, which {function} does not do. Pass it "
+            f"to {right}, or give {function} a formula and data."
+        )
+    return own
+
+
+def _with_own_data(arguments: Mapping[str, Any], fitted: StatsmodelsModel) -> dict[str, Any]:
+    """A call's arguments, with what a fitted model brings along."""
+    if arguments["data"] is not None:
+        raise RegcvError(
+            "A statsmodels result brings its own data. Leave data out and name the other "
+            "arguments, as in cv=5, or pass a formula in place of the result."
+        )
+    own = {"formula": fitted.formula, "data": fitted.data}
+    for name, value in (("weights", fitted.weights), ("counts", fitted.counts)):
+        if value is not None and arguments[name] is not None:
+            raise RegcvError(f"The statsmodels result has its own {name}. Drop {name}=.")
+        own |= {} if value is None else {name: value}
+    return {**arguments, **own}
 
 
 def run(job: Job) -> Any:

@@ -9,8 +9,8 @@ from regcv.results import RegressionResult
 
 
 def cv_ols(
-    formula: str,
-    data: Any,
+    formula: Any,
+    data: Any = None,
     cv: Any = 10,
     *,
     weights: Any = None,
@@ -27,9 +27,10 @@ def cv_ols(
 
     Parameters
     ----------
-    formula : str
+    formula : str or statsmodels result
         A patsy formula, in which ``.`` stands for every column not otherwise used. Names come
-        from `data`, then from the caller's scope; ``np`` and ``poly`` are always known.
+        from `data`, then from the caller's scope; ``np`` and ``poly`` are always known. A
+        statsmodels model that was fitted from a formula brings its own data and weights.
     data : DataFrame
         pandas, Polars or Dask; or an Arrow table, or a dict of columns. It is never changed.
         Rows with a missing value in a variable that is used are dropped and counted.

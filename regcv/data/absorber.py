@@ -10,7 +10,6 @@ from regcv.arrays import Codes, Floats, Ints
 from regcv.data.effects import ColumnEffects, Effects, FittedEffects, identified, less_effects
 from regcv.data.periods import period_of_each_level, time_sums
 from regcv.families.family import Family
-from regcv.formula import Design
 from regcv.linalg.effects import Factors, NormalEquations
 from regcv.linalg.rows import BATCH_SIZE, Rows, as_slice
 from regcv.runtime import parallel
@@ -143,13 +142,3 @@ def absorber_for(
 ) -> Absorber:
     """The absorber of these factors that suits a family."""
     return (Absorber if family.least_squares else LikelihoodAbsorber)(keys, within, time)
-
-
-def matrices(design: Design, effects: Effects) -> tuple[Floats, Floats]:
-    """The design and response. Absorbed effects are taken out and their average is put back."""
-    if not isinstance(effects, ColumnEffects):
-        matrix = design.matrix.view()
-        matrix.flags.writeable = False
-        return matrix, design.response
-    deviations = effects.equations.factors.at_rows(slice(None), effects.table) - effects.mean
-    return design.matrix - deviations[:, 1:-1], design.response - deviations[:, -1]

@@ -10,10 +10,12 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
+from regcv.arrays import Ints
+from regcv.data.positions import positions_of_splits
 from regcv.errors import RegcvError, warn
+from regcv.inference import sandwich
 from regcv.inference.intervals import Interval, conf_int
 from regcv.inference.terms import drop_terms
-from regcv.results import fitted
 from regcv.results.display import Displayed
 from regcv.validate.scores import Status
 from regcv.validate.validation import Validation
@@ -143,6 +145,16 @@ class Result(Immutable, Displayed):
         return pd.DataFrame(table, pd.Index(names, name=run.splits.label))
 
     @property
+    def folds(self) -> list[tuple[Ints, Ints]]:
+        """Each split's ``(train, test)`` row positions in the data as passed.
+
+        scikit-learn accepts the list as ``cv=``, and so does regcv.
+        """
+        run = self._validation.run
+        run.data.require_memory("folds")
+        return positions_of_splits(run.data, run.splits)
+
+    @property
     def predictions(self) -> pd.Series[float]:
         """Out-of-fold predictions on the data's index; for a Dask frame, a lazy Dask Series.
 
@@ -176,6 +188,15 @@ class Result(Immutable, Displayed):
             for factor in self._validation.model.effects
         }
 
+    def coef_table(self, level: float = 0.95) -> pd.DataFrame:
+        """The coefficients of the fit to all rows, with robust standard errors.
+
+        The columns are ``estimate``, ``se``, ``statistic``, ``pvalue`` and the interval from
+        ``low`` to ``high``. A column that was absorbed or aliased is NaN. The errors are clustered
+        by ``cluster=``, or else of the type that the scheme implies. A penalised fit has none.
+        """
+        return sandwich.coef_table(self._validation, level)
+
     @cached_property
     def fit(self) -> Any:
         """The statsmodels results object for the fit to all rows.
@@ -183,7 +204,9 @@ class Result(Immutable, Displayed):
         Under a penalty it is statsmodels' regularized result, which has no ``summary``.
         """
         self._validation.data.require_memory("A statsmodels fit (unlike params and predict())")
-        return fitted.statsmodels_fit(self._validation)
+        from regcv.results.statsmodels_fit import statsmodels_fit  # which imports statsmodels
+
+        return statsmodels_fit(self._validation)
 
     def predict(self, new: Any) -> pd.Series[float]:
         """Predictions of the fit to all rows for new data; probabilities for a binary response.

@@ -13,12 +13,11 @@ from regcv.arrays import Floats
 from regcv.data.absorber import Effects
 from regcv.data.data import Data
 from regcv.data.moments import split_moments
-from regcv.linalg.columns import Columns
 from regcv.linalg.moments import Moments, with_qr_fallback
 from regcv.linalg.rows import Rows
 from regcv.model.model import FactorEffects, Model
 from regcv.runtime import single_threaded_blas
-from regcv.solvers import LeastSquares, unpenalized_path
+from regcv.solvers import LeastSquares
 from regcv.solvers.least_squares import refined
 from regcv.solvers.path import Fit, Path, apply_in_form
 from regcv.splits import Round
@@ -108,7 +107,9 @@ class FinalFit:
         data, coefs = self.data, self.coefs
         plain = isinstance(self.path, LeastSquares) and not (data.absorber or data.has_offset)
         if plain and data.in_memory and data.n * data.q <= REFINABLE:
-            root, design = self._shifted_root(data.columns()), data.design
+            ols, design = self.path, data.design
+            assert isinstance(ols, LeastSquares)
+            root = on_all_rows(data, self.cells, ols, lambda m: ols.covariance_root(m, coefs[0]))[0]
             exact = refined(coefs[0], root, design.matrix, design.response, data.chunk.rows())
             coefs = exact[None]
         return data.params(coefs).astype(float, copy=False)
@@ -133,20 +134,3 @@ class FinalFit:
         removed = self.effects.removed_from(rows)
         predictor = predictor_of(removed, self.fit.coefs[0]) + self.effects.in_predictor(rows.index)
         return predictor[:, 0]
-
-    def covariance_root(self, columns: Columns) -> Floats:
-        """A (q, rank) matrix W such that W Wᵀ inverts the information about `params`.
-
-        It is that of the unpenalised fit on `columns`, with weights scaled to a mean of 1.
-        """
-        root = self._shifted_root(columns)
-        root[0] -= self.effects.means(self.data.q + 2)[:-1] @ root
-        return self.data.params(root.T, origin=False).T
-
-    def _shifted_root(self, columns: Columns) -> Floats:
-        path, coefs = unpenalized_path(columns, self.data.family), self.fit.coefs[0, 0]
-        if (fitted := getattr(self.fit, "effects", None)) is not None:
-            coefs = np.append(coefs, fitted[0, 0])
-        return on_all_rows(
-            self.data, self.cells, path, lambda rows: path.covariance_root(rows, coefs)
-        )[0]

@@ -181,8 +181,9 @@ def test_the_absorbed_fit_and_its_predictions_equal_those_with_dummies(data, wei
     with pytest.warns(RegcvWarning, match="5 rows with an unseen level"):
         close(result.predict(data), with_dummies(data, w, old)[0])
     plain = smf.wls("y ~ x1 + x2 + C(firm)", data[old], weights=w[old]).fit()
+    classical = result.fit.model.fit()  # `fit` itself is clustered by firm
     for name in ("params", "bse", "pvalues", "HC1_se", "HC2_se", "HC3_se"):
-        close(getattr(result.fit, name)[["x1", "x2"]], getattr(plain, name)[["x1", "x2"]])
+        close(getattr(classical, name)[["x1", "x2"]], getattr(plain, name)[["x1", "x2"]])
     close(result.fit.resid, plain.resid)
     for name in ("df_resid", "llf", "aic", "bic"):
         close(getattr(result.fit, name), getattr(plain, name))
@@ -231,6 +232,7 @@ def test_fit_behaves_as_a_plain_statsmodels_fit(data, terms, weights):
     plain = (smf.wls(formula, data, weights=data.w) if weights else smf.ols(formula, data)).fit()
 
     fit = cv_ols(formula, data, weights=weights).fit
+    fit = fit.model.fit() if weights else fit  # with weights, `fit` itself has robust errors
 
     for name in ("params", "bse", "pvalues", "resid", "fittedvalues", "HC1_se", "HC3_se"):
         close(getattr(fit, name), getattr(plain, name))
@@ -244,9 +246,9 @@ def test_fit_behaves_as_a_plain_statsmodels_fit(data, terms, weights):
         lambda f: f.get_prediction(new).summary_frame(),
         lambda f: f.get_robustcov_results("cluster", groups=firms).bse,
         lambda f: f.get_robustcov_results("HAC", maxlags=2).bse,
-        lambda f: sm.stats.anova_lm(f),
         lambda f: sm.stats.anova_lm(f, typ=2),
     ):
         close(use(fit), use(plain))
-    if not weights:
+    if not weights:  # statsmodels' own sequential table ignores weights
+        close(sm.stats.anova_lm(fit), sm.stats.anova_lm(plain))
         close(fit.get_influence().cooks_distance, plain.get_influence().cooks_distance)

@@ -109,7 +109,7 @@ def _score(
     task: Task, split: Round, train: Moments, totals: _Totals, whole: _Totals
 ) -> Scores | None:
     """One split's scores, or None if they would not be precise."""
-    data, absorber, weights = task.data, task.data.absorber, totals.weights
+    data, absorber, weights, train = task.data, task.data.absorber, totals.weights, train.dense()
     if recodings(data, task.path, train.tally):
         return None
     if data.weighted:
