@@ -69,7 +69,7 @@ def check_leaks(
     response = expressions.get(code) or column_expression(code, formula.columns[code])
     names = response.program.measured
     in_use = {c for term in formula.terms for c in term} | {*formula.offsets}
-    if not any(name in table.positions for name in stored(names)):
+    if all(name in table.vectors for name in stored(names)):
         _refuse_copies(formula, response, table, rows)
     parts = dated(response.program)
     sharing = {c: column_expression(c, v) for c, v in formula.columns.items() if v in names}

@@ -137,7 +137,7 @@ class _Timing:
             return {(self._formula.columns[code], 0)}
         program = self._formula.programs[code]
         moves = any(lags_in(program)) or any(name in code for name in _BY_POSITION)
-        if moves or (program.scope and not program.variables):
+        if moves or not program.variables:
             program = self._read[0][code].program  # with vectors from the scope as variables
         return self._dated(_tree(code), program)
 
@@ -161,7 +161,7 @@ class _Timing:
                 gaps = {self._gap(variable, k) for k in np.atleast_1d(variable.periods).tolist()}
                 return {(name, k + gap) for name, k in inner for gap in gaps}
         if text in program.variables:
-            return {(text, 0)}
+            return {(text, 0)} if text.isidentifier() else self._dated_outside(node, program)
         if isinstance(node, ast.Call) and called_name(node) == "Q":
             return {(_number_or_name(node.args[0], program), 0)}
         if not (isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute)):
@@ -172,18 +172,26 @@ class _Timing:
         options = {keyword.arg: keyword.value for keyword in node.keywords}
         if method == "groupby":
             return read
-        if method in _BY_POSITION and read:
-            given = node.args[0] if node.args else options.get("periods", ast.Constant(1))
-            k = _number_or_name(given, program)
-            if isinstance(k, int | np.integer):
-                self._require_time_order(node.func.value, method, int(k), program)
-                shifted = {(name, j + int(k)) for name, j in read}
-                return shifted if method == "shift" else shifted | read
+        if method in _BY_POSITION and read and (k := _periods_of(node, program)) is not None:
+            self._require_time_order(node.func.value, method, k, program)
+            shifted = {(name, j + k) for name, j in read}
+            return shifted if method == "shift" else shifted | read
         centred = method == "rolling" and _number_or_name(options.get("center"), program)
         if centred or method in ("bfill", "interpolate"):  # these reach at least one row forward
             return read | {(name, j - 1) for name, j in read}
         others = [*node.args, *options.values()]
         return read | {found for part in others for found in self._dated(part, program)}
+
+    def _dated_outside(self, node: ast.AST, program: Program) -> Dated:
+        """What code such as `frame.y.shift(1)` reads. It is taken to be the column of that name."""
+        text, back = ast.unparse(node), 0
+        for call in _calls_named(node, "shift"):
+            k = _periods_of(call, program)
+            back += k or 0
+            if k and not any(_calls_named(node, "groupby")):
+                self._require_time_order(getattr(call.func, "value", call), "shift", k, program)
+        name = getattr(self._read[1][text], "name", None)
+        return {(text if name is None else name, back)}
 
     def _gap(self, lag: Lag, k: int) -> int:
         """How many of the data's periods a lag of `k` steps usually goes back."""
@@ -237,6 +245,13 @@ def _tree(code: str) -> ast.expr:
 
 def _calls_named(tree: ast.AST, name: str) -> Iterator[ast.Call]:
     return (n for n in ast.walk(tree) if isinstance(n, ast.Call) and called_name(n) == name)
+
+
+def _periods_of(call: ast.Call, program: Program) -> int | None:
+    """By how many rows a call such as `.shift(2)` moves, or None if the code does not show it."""
+    given = [*call.args, *(keyword.value for keyword in call.keywords if keyword.arg == "periods")]
+    k = _number_or_name(given[0], program) if given else 1
+    return int(k) if isinstance(k, int | np.integer) else None
 
 
 def _number_or_name(node: ast.expr | None, program: Program) -> Any:

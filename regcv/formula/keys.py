@@ -232,8 +232,8 @@ def _named_columns(given: Hashable, known: Collection[Hashable]) -> list[Hashabl
 def _equal_columns(data: Any, given: Any) -> list[Hashable]:
     """The columns of which some values, one for each row, are a copy.
 
-    A Series also counts as a copy of the column whose name it has if it was only rescaled or
-    turned into labels. Other arithmetic keeps the name too, so `1 / data.x` does not count.
+    A Series also counts as a copy of the column whose name it has if it was only rescaled,
+    masked or turned into labels. Other arithmetic keeps the name too, so `1 / data.x` is no copy.
     """
     data = as_frame(data) if isinstance(data, Mapping) else data
     index = as_frame(data, ()).index
@@ -255,6 +255,7 @@ def _equal_columns(data: Any, given: Any) -> list[Hashable]:
         if is_numeric_dtype(values) and is_numeric_dtype(column):
             a, b = (v.to_numpy(float, na_value=np.nan) for v in (values, column))
             if name == own_name:
+                a, b = a[present := ~np.isnan(a)], b[present]
                 a, b = a * np.nansum(b), b * np.nansum(a)
             same = np.allclose(a, b, rtol=1e-12, atol=0, equal_nan=True) and bool(a.any())
         else:

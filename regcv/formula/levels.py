@@ -12,6 +12,7 @@ from regcv.formula.values import Levels, python_labels, without_unused
 
 MAX_LEVELS = 5_000
 _PLACEHOLDERS = frozenset(["", "?", ".", "-", "--", "—", "–", "n/a", "n.a.", "#n/a", "null"])
+_INVISIBLE = " \0\ufeff\u200b"  # a NUL, a byte-order mark and a zero-width space, too
 _WHOLE_NUMBER = re.compile(r"(-?\d{1,40})(\.0*)?")
 
 
@@ -54,8 +55,10 @@ def refuse_two_spellings(levels: Levels, declare: str) -> None:
         how, remedy = "spaces", name + (inside or ".str.strip()")
     elif isinstance(_spelling(first), int):
         how, remedy = "how a number is written", f"pd.to_numeric({name})"
+    elif first.strip().lower() == second.strip().lower():
+        how, remedy = "case", f"{name}.str.strip().str.lower()"
     else:
-        how, remedy = "case or encoding", f'{name}.str.normalize("NFC").str.strip().str.lower()'
+        how, remedy = "a full stop or their encoding", f"{name}.replace({first!a}, {second!a})"
     raise RegcvError(
         f"{name} has values that differ only in {how} ({some(alike, 4)}), so one level would "
         f"count as two. Join them with {remedy}, or {declare} if they really differ."
@@ -107,12 +110,12 @@ def _spelled_alike(levels: Levels) -> list[Any]:
 
 
 def _spelling(label: Hashable) -> Hashable:
-    """A label's standard spelling: in lower case, with single spaces, and "7" as the number 7."""
+    """A label's standard spelling: lower case, single spaces, no final full stop, and "7" as 7."""
     if not isinstance(label, str):
         return label
-    text = " ".join(label.casefold().split())
-    if not text.isascii():
-        text = unicodedata.normalize("NFC", text).strip("\ufeff\u200b")
+    text = label if label.isascii() else unicodedata.normalize("NFKC", label)
+    text = " ".join(text.casefold().split()).strip(_INVISIBLE)
+    text = text.removesuffix(".") or text
     if number := _WHOLE_NUMBER.fullmatch(text):
         return int(number[1])
     return {"true": True, "false": False}.get(text, text)

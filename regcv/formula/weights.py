@@ -66,8 +66,9 @@ def refuse_table_of_cells(
     prediction errs in the wrong direction. A table is told from weighted individuals, and from
     grouped means, by two things. Its response has few values, and most combinations of the
     regressors occur with several of them. And its rows are too regular to be a sample: every
-    combination of regressors and response has the same number of rows. The second test is waived
-    for a column that is named as a count, since a table may leave out its empty cells.
+    combination of regressors and response has the same number of rows, or most of many do and the
+    rest have fewer, as when empty cells are left out. The second test is waived for a column that
+    is named as a count.
     """
     used = weights[weights > 0]
     if not len(used) or used.min() == used.max() or (used != np.floor(used)).any():
@@ -86,7 +87,8 @@ def refuse_table_of_cells(
     cell, cells = pd.factorize(pattern * len(outcomes) + outcome)
     sizes = np.bincount(cell)
     has_several = np.bincount(cells // len(outcomes))[pattern] > 1
-    regular = pattern.any() and sizes.min() == sizes.max()
+    full = sizes == sizes.max()
+    regular = pattern.any() and (full.all() or (full.mean() > 0.6 and full.sum() > 8))
     if has_several.mean() > 0.5 and (regular or name.casefold() in _COUNT_NAMES):
         raise RegcvError(
             f"The data looks like a table of cells, with their frequencies in {name!r}. weights= "

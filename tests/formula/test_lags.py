@@ -78,6 +78,7 @@ def test_new_rows_supply_their_own_lags(build, rebuild):
     [
         ("y ~ lag(x, 1, year)", "Several rows have year 20.*by="),
         ("y ~ lag(x, 1, year, by=x > 0)", "one row for each"),
+        ("y ~ lag(x, 1, year * 5, firm)", "calendar steps"),
         ("y ~ lag(x, 1)", "need to know the time"),
         ("y ~ lag(x, -1, year, firm)", "lead"),
         ("y ~ lag(x, year)", "number of periods"),
@@ -109,6 +110,8 @@ SERIES = PANEL[PANEL.firm == "a"]
         ("y ~ lag(y, 3)", SERIES, 4, r"horizon=4.*lag\(y, 4, year\)"),
         ("y ~ y.shift(h - 1)", SERIES, 4, r"horizon=4.*lag\(y, 4, year\)"),
         ("np.exp(y) ~ bs(y.shift(1).diff(), df=4)", SERIES, 2, r"lag\(y, 2, year\)"),
+        ("y ~ d.y.shift(1)", SERIES, 2, r"lag\(y, 2, year\)"),
+        ("y ~ d['x'].shift(1)", PANEL, 1, "order of the rows"),
         ("y ~ y.shift(-1)", SERIES, 1, "1 period after its row"),
         ("y ~ y.shift(1).rolling(3, center=True).mean()", SERIES, 1, "its own period"),
         ("y ~ offset(lag(y, 1))", SERIES, 2, "horizon=2"),
@@ -126,7 +129,7 @@ SERIES = PANEL[PANEL.firm == "a"]
 )
 def test_look_ahead_is_refused(text, data, horizon, message):
     with pytest.raises(RegcvError, match=message):
-        checked(text, data, horizon, {"h": 4})
+        checked(text, data, horizon, {"h": 4, "d": data})
 
 
 @pytest.mark.parametrize(

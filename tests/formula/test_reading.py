@@ -170,7 +170,7 @@ ROLES = ["groups", "absorb", "absorb 1", "cluster", "folds", "stratify", "time",
 
 @pytest.mark.parametrize("role", [*ROLES, "outer folds", "regressor"])
 @pytest.mark.parametrize(
-    "pair", [("Ohio", " Ohio"), ("NY", "ny"), ("a  b", "a b"), (7, "7"), ("7.0", "7")]
+    "pair", [("Ohio", " Ohio"), ("NY", "ny"), ("a  b", "a b"), (7, "7"), ("7.0", "7"), ("Inc.", "Inc"), ("Ａ", "A")]
 )
 def test_two_spellings_of_one_label_are_refused(build, role, pair):
     text, keys = ("y ~ s", {}) if role == "regressor" else ("y ~ 1", {role: "s"})
@@ -222,6 +222,7 @@ def test_an_index_level_is_a_variable_but_no_part_of_the_dot(build, rebuild, fra
     assert_array_equal(design.matrix, wanted.matrix)
     assert_array_equal(rebuild(design, indexed).matrix, wanted.matrix)
     assert_array_equal(pickle.loads(pickle.dumps(design)).model_inputs()[1].k, frame.k)
+    assert_array_equal(build("z ~ x", indexed).response, frame.z)
     assert list(build("y ~ . - b - h", indexed).recipe.terms) == ["Intercept", "x"]
 
 
