@@ -170,7 +170,16 @@ ROLES = ["groups", "absorb", "absorb 1", "cluster", "folds", "stratify", "time",
 
 @pytest.mark.parametrize("role", [*ROLES, "outer folds", "regressor"])
 @pytest.mark.parametrize(
-    "pair", [("Ohio", " Ohio"), ("NY", "ny"), ("a  b", "a b"), (7, "7"), ("7.0", "7"), ("Inc.", "Inc"), ("Ａ", "A")]
+    "pair",
+    [
+        ("Ohio", " Ohio"),
+        ("NY", "ny"),
+        ("a  b", "a b"),
+        (7, "7"),
+        ("7.0", "7"),
+        ("Inc.", "Inc"),
+        ("Ａ", "A"),
+    ],
 )
 def test_two_spellings_of_one_label_are_refused(build, role, pair):
     text, keys = ("y ~ s", {}) if role == "regressor" else ("y ~ 1", {role: "s"})
