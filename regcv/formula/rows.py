@@ -139,9 +139,9 @@ def no_rows_left(n: int, dropped: Mapping[str, int]) -> str:
     everywhere = [cause for cause, count in dropped.items() if count == n]
     if everywhere and all(cause.startswith(("lag(", "lead(")) for cause in everywhere):
         return (
-            f"{everywhere[0]} is missing in all {counted(n, 'row')}. Whole numbers and Periods count "
-            "calendar steps, so with data every 5 years the period before is a lag of 5. Check "
-            "the number of periods, the time and by=."
+            f"{everywhere[0]} is missing in all {counted(n, 'row')}. Whole numbers and Periods "
+            "count calendar steps, so with data every 5 years the period before is a lag of 5. "
+            "Check the number of periods, the time and by=."
         )
     return (
         f"None of the {counted(n, 'row')} is left after dropping missing values in {causes}. "
