@@ -73,7 +73,7 @@ class _FirthStepper:
         last = self._last_information
         if last is None or not np.array_equal(last[0], linear):
             weights = self.family.information(self.likelihood.responses.predictor(linear))
-            span = self.likelihood.hessian(weights)
+            span = self.likelihood.hessian(weights).span
             last = linear, weights, span.whitener[0] if span.kept.all() else None
             self._last_information = last
         return last[1:]
@@ -95,7 +95,7 @@ class _FirthStepper:
 
         gradient = self._passes.total(term)
         # With the leverages held fixed, the curvature is at least the true one, so steps are safe.
-        root = likelihood.hessian(second + per_weight * np.maximum(-bend, 0) / 2).whitener[0]
+        root = likelihood.hessian(second + per_weight * np.maximum(-bend, 0) / 2).span.whitener[0]
         direction = gradient @ root
         if self._close:
             values, vectors = np.linalg.eigh(self._from_pairs(whitener, root, information, slope))

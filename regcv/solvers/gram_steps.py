@@ -10,13 +10,13 @@ The gradients are exact and read only a set's own rows, so the Hessians never sh
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 from regcv.arrays import Floats, Ints, Mask
 from regcv.linalg.moments import Moments, with_qr_fallback
-from regcv.linalg.rows import Rows
-from regcv.solvers.likelihood import Likelihood
+from regcv.solvers.likelihood import Hessian, Likelihood
 from regcv.solvers.newton import SAFE_MOVE, Step, newton
 from regcv.solvers.penalized_least_squares import Partialled
 from regcv.solvers.penalty import not_converged
@@ -34,7 +34,7 @@ def gram_steps_path(
     functions: Sequence[PenaltyFunction],
     alphas: Floats,
 ) -> Iterator[Floats]:
-    """The (S, k) coefficients at each of `alphas`, from the null fits in `start`.
+    """The coefficients of S sets at each of `alphas`, from the null fits in `start`.
 
     Each set's penalty function applies to its coefficients divided by their (S, k) `scale`. A
     column whose scale is 0 stays out.
@@ -48,12 +48,18 @@ def gram_steps_path(
         yield stepper.coefs
 
 
-class _Hessian:
+class _Model:
     """One set's Hessian, with the free columns partialled out and the others standardised."""
 
     def __init__(
-        self, moments: Moments, is_penalized: Mask, scale: Floats, function: PenaltyFunction
+        self,
+        hessian: Hessian,
+        moments: Moments,
+        is_penalized: Mask,
+        scale: Floats,
+        function: PenaltyFunction,
     ) -> None:
+        self.hessian = hessian
         self.free = np.flatnonzero(~is_penalized & (scale > 0))
         self.penalized, self.weight = np.flatnonzero(is_penalized), float(moments.weight[0])
         partialled = Partialled(moments, self.free, self.penalized, scale[None, self.penalized])
@@ -68,18 +74,20 @@ class _Hessian:
         linear predictor.
         """
         free, penalized, scale = self.free, self.penalized, self.scale
-        present = scale > 0
+        present, whole, gradient = scale > 0, gradient, self.hessian.for_slopes(gradient)
         slopes = np.divide(coefs[penalized], scale, out=np.zeros(len(scale)), where=present)
         reduced = (gradient[penalized] - gradient[free] @ self.on_free) * scale / self.weight
         new = self.minimizer(self.quadratic.times(slopes) - reduced, alpha / self.weight, slopes)
         moved = self.quadratic.times(new - slopes)
-        step, after = np.zeros((2, len(coefs)))
+        step, after = np.zeros(len(gradient)), np.zeros(len(coefs))
         step[penalized] = new * scale - coefs[penalized]
         alone = self.span.solve(gradient[None, free])[0]
         step[free] = -alone - self.on_free @ step[penalized]
         after[penalized[present]] = (reduced + moved)[present] * self.weight / scale[present]
         square = moved @ (new - slopes) + alone @ gradient[free] / self.weight
-        return step, after, float(np.sqrt(max(square, 0)))
+        step = self.hessian.whole_step(step, whole)
+        on_effects = np.abs(step[len(gradient) :]).max(initial=0)
+        return step, after, max(float(np.sqrt(max(square, 0))), on_effects)
 
 
 class _Stepper:
@@ -98,31 +106,33 @@ class _Stepper:
         self._gradients, self._steps = np.zeros((2, *start.shape))
         self._solved: list[tuple[float, Floats, Floats]] = []
         self._alpha = np.nan
-        self._hessians: dict[int, _Hessian] = {}
+        self._models: dict[int, _Model] = {}
         self._on_its_own = np.full(len(start), len(start) == 1)
         self._renew(np.ones(len(start), bool))
 
     def _renew(self, which: Mask) -> None:
         """New Hessians for `which` sets, and for any others that share theirs."""
-        likelihood, sets, shared = self.likelihood, self.likelihood.sets, ~self._on_its_own
+        likelihood, shared = self.likelihood, ~self._on_its_own
         groups = [np.array([s]) for s in np.flatnonzero(which & self._on_its_own)]
         for group in groups + [np.flatnonzero(shared)] * bool((which & shared).any()):
-            weights = likelihood.curvatures(group, self.coefs[group].mean(axis=0))
-            rows = likelihood.with_response.reweighted(weights)
-
-            def factor(rooted: bool, group: Ints = group, rows: Rows = rows) -> None:
-                moments = sets.only(group).moments(rows, rooted)
-                for i, s in enumerate(group.tolist()):
-                    self._hessians[s] = _Hessian(
-                        moments[i : i + 1], self.is_penalized, self.scale[s], self.functions[s]
-                    )
-
-            with_qr_fallback(factor)
+            second = likelihood.curvatures(group, self.coefs[group].mean(axis=0))
+            with_qr_fallback(partial(self._factor, group, likelihood.hessian(second)))
         self._passes_to_spare, self._just_renewed = self._renewal_cost(), which
+
+    def _factor(self, group: Ints, hessian: Hessian, rooted: bool) -> None:
+        sets = self.likelihood.sets.only(group)
+        moments = (
+            hessian.moments(rooted)
+            if sets.member.all() and len(sets) == 1
+            else sets.moments(hessian.rows, rooted)
+        )
+        for i, s in enumerate(group.tolist()):
+            own = moments[i : i + 1], self.is_penalized, self.scale[s], self.functions[s]
+            self._models[s] = _Model(hessian, *own)
 
     def _renewal_cost(self) -> float:
         """About how many passes for gradients take as long as renewing every Hessian."""
-        sets, columns = self.coefs.shape
+        sets, columns = self.scale.shape
         hessians = self._on_its_own.sum() + (~self._on_its_own).any()
         return float(hessians * (20 + columns / 4) / (5 + sets))
 
@@ -150,7 +160,7 @@ class _Stepper:
         """Find the `live` sets' steps. Returns their root mean square effects."""
         effects = np.zeros(len(live))
         for s in np.flatnonzero(live).tolist():
-            found = self._hessians[s].step(coefs[s], gradients[s], self._alpha * self.weight[s])
+            found = self._models[s].step(coefs[s], gradients[s], self._alpha * self.weight[s])
             self._steps[s], self._gradients[s], effects[s] = found
         return effects
 
@@ -178,7 +188,10 @@ class _Stepper:
     def objective(self, which: Mask, lengths: Floats) -> Floats:
         (sets,), penalized = np.nonzero(which), self.is_penalized
         coefs = self.coefs + lengths[:, None] * self._steps
-        slopes = coefs[:, penalized] / np.where(self.scale > 0, self.scale, 1)[:, penalized]
+        slopes = (
+            coefs[:, np.flatnonzero(penalized)]
+            / np.where(self.scale > 0, self.scale, 1)[:, penalized]
+        )
         penalties = np.array([self.functions[s].value(slopes[s]) for s in sets.tolist()])
         return (
             self.likelihood.values(sets, coefs[sets]) + self._alpha * self.weight[sets] * penalties

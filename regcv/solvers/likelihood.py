@@ -17,7 +17,7 @@ from regcv.families.family import Family
 from regcv.linalg.matrix import Matrix
 from regcv.linalg.moments import Moments, with_qr_fallback
 from regcv.linalg.passes import Passes
-from regcv.linalg.rows import Rows
+from regcv.linalg.rows import BATCH_SIZE, Rows
 from regcv.linalg.span import Span, span_of
 
 
@@ -122,7 +122,8 @@ class Likelihood:
     """The weighted negative log-likelihood of each training set, in the k `used` columns.
 
     The other columns, of which there may be thousands, are never read. Methods that take `which`
-    work on those sets alone, and take one row of `coefs` for each of them.
+    work on those sets alone, and take one row of `coefs` for each of them. A subclass adds absorbed
+    effects, which then follow the k slopes in every vector of coefficients.
     """
 
     def __init__(
@@ -133,6 +134,7 @@ class Likelihood:
         self.responses = Responses(family, rows.response(), rows.offset(), pseudo)
         self.regressors = rows.only(used)
         self.with_response = rows.only(np.append(used, len(rows.shift) - 1))
+        self.positions = used  # of the coefficients, among all q + 1 columns and then the effects
         self._member = sets.member.astype(float)
 
     @classmethod
@@ -140,12 +142,20 @@ class Likelihood:
         """The likelihood of one training set."""
         return cls(TrainingSets.whole(rows), used, family)
 
+    def on(self, rows: Rows, used: Ints) -> Likelihood:
+        """The same kind of likelihood, for one training set of these rows and columns."""
+        return Likelihood.of(rows, used, self.family)
+
     def __len__(self) -> int:
         return len(self.weights)
 
+    def batched(self, results: int) -> Passes:
+        """The regressors in batches, with room in the cache for `results` numbers a row."""
+        return Passes(self.regressors, results)
+
     @cached_property
     def passes(self) -> Passes:
-        return Passes(self.regressors, len(self.sets))
+        return self.batched(len(self.sets))
 
     @cached_property
     def baseline(self) -> float:
@@ -162,6 +172,25 @@ class Likelihood:
     def reach(self) -> Floats:
         """(k,) each column's largest size. `abs(step) @ reach` bounds the move of any row."""
         return self.passes.total(lambda part, matrix: matrix.largest(), np.maximum)
+
+    def without_slopes(self) -> Floats:
+        """A start for Newton's method: no slopes, and about the right intercept if there is one."""
+        coefs, offset = np.zeros(len(self.used)), self.responses.offset
+        if 0 in self.used[:1]:
+            coefs[0] = self.baseline - (
+                0 if offset is None else np.average(offset, 0, self.weights)
+            )
+        return coefs
+
+    def in_empty_levels(self) -> Mask:
+        """The rows of absorbed levels that have no events, which are plainly separated."""
+        return np.zeros(len(self), bool)
+
+    def identify_effects(self, coefs: Floats) -> None:
+        """Apply the rules for absorbed levels that these rows lack or cannot tell apart."""
+
+    def fill_empty_levels(self, coefs: Floats) -> None:
+        """Give each absorbed level that has no events the mean of Firth's fit to such a group."""
 
     def shares(self, which: Ints, part: slice) -> Floats:
         """The weights of some rows in each set, which are 0 for rows outside it."""
@@ -209,13 +238,16 @@ class Likelihood:
         return self.passes.total(term, np.maximum)
 
     def curvatures(self, which: Ints, coefs: Floats) -> Floats:
-        """(n,) the rows' weights in a Hessian at (k,) `coefs` that some sets are to share."""
+        """(n,) the rows' second derivatives at (k,) `coefs`, for a Hessian that some sets share.
+
+        A floor keeps steps finite for a row that is far on the wrong side.
+        """
         curvatures = np.empty(len(self))
 
         def fill(part: slice, matrix: Matrix) -> Floats:
             first, second = self.responses.at(part, which).derivatives(matrix.times(coefs[None]))
             least = 1e-10 * self.typical_curvature + 1e-5 * np.abs(first)
-            curvatures[part] = np.maximum(second, least).mean(axis=0) * self.weights[part]
+            curvatures[part] = np.maximum(second, least).mean(axis=0)
             return np.zeros(())
 
         self.passes.total(fill)
@@ -236,16 +268,55 @@ class Likelihood:
 
         return change, self.passes.total(term), second
 
-    def value_at(self, linear: Floats) -> float:
-        """For one training set, the negative log-likelihood at an (n,) `linear`."""
-        return sum(
-            float(self.weights[part] @ self.responses.at(part).value(linear[part]))
-            for part in self.passes.parts
-        )
+    def total_at(self, linear: Floats, function: Callable[[Floats, Floats], Floats]) -> float:
+        """For one training set, the weighted total of a family's `function` at an (n,) `linear`."""
+        eta, y, step = self.responses.predictor(linear), self.responses.y, BATCH_SIZE // 8
+        parts = (slice(start, start + step) for start in range(0, len(y), step))
+        return sum(float(self.weights[part] @ function(eta[part], y[part])) for part in parts)
 
-    def hessian(self, second: Floats) -> Span:
-        """For one training set, the Hessian that the rows' `second` derivatives give, factored."""
-        # Nothing here reads the counts of the factors' levels, so they are not made.
-        rows = replace(self.with_response, places=self.regressors.places[:0], levels=0)
-        rows, every = rows.reweighted(second * self.weights), np.arange(len(self.used))
-        return with_qr_fallback(lambda rooted: span_of(rows.moments(rooted), every))
+    def value_at(self, linear: Floats) -> float:
+        return self.total_at(linear, self.family.negative_log_likelihood)
+
+    def hessian(self, second: Floats) -> Hessian:
+        """The Hessian that the rows' (n,) `second` derivatives give."""
+        return Hessian(self, second * self.weights)
+
+
+class Hessian:
+    """XᵀW X, where W holds the rows' `weights` times their second derivatives."""
+
+    def __init__(self, likelihood: Likelihood, weights: Floats) -> None:
+        # Nothing here needs the counts of the factors' levels, so they are not made.
+        rows = replace(likelihood.with_response, places=likelihood.regressors.places[:0], levels=0)
+        self.rows = rows.reweighted(weights)
+
+    def moments(self, rooted: bool) -> Moments:
+        """The Hessian of the slopes. A last column stands for the response, and means nothing."""
+        return self.rows.moments(rooted)
+
+    @cached_property
+    def span(self) -> Span:
+        every = np.arange(len(self.rows.shift) - 1)
+        return with_qr_fallback(lambda rooted: span_of(self.moments(rooted), every))
+
+    def for_slopes(self, gradient: Floats) -> Floats:
+        """The gradient in the slopes, once any effects have been eliminated."""
+        return gradient
+
+    def whole_step(self, slopes: Floats, gradient: Floats) -> Floats:
+        """A step in the `slopes`, followed by the step in any effects that goes with it."""
+        return slopes
+
+    def newton_step(self, gradient: Floats) -> Floats:
+        return self.whole_step(-self.span.solve(self.for_slopes(gradient)[None])[0], gradient)
+
+    def null_directions(self) -> Floats:
+        """For each aliased column, the change that adds 1 to its slope and moves no row.
+
+        Among the slopes it involves only earlier columns that are not aliased.
+        """
+        every = np.arange(len(self.rows.shift) - 1)
+        aliased = every[~self.span.kept[0]]
+        directions = -self.span.regress(aliased, every)[0] * (every[:, None] < aliased)
+        directions[aliased, np.arange(len(aliased))] = 1
+        return directions

@@ -1,27 +1,27 @@
 """The unpenalised fit of any family other than least squares.
 
-Where the likelihood has no maximum, the fit is Firth's. For some families that applies to every
-coefficient. For the others, the separated rows are set aside, the remaining rows give the maximum
-likelihood estimate of everything that they determine, and Firth's method supplies the rest.
+A vector of *all coefficients* has an entry for each of the q + 1 columns, and then one for each
+absorbed level.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from regcv.arrays import Floats, Invariance, Mask
-from regcv.errors import RegcvError
 from regcv.families.family import Family
 from regcv.linalg.columns import Columns
 from regcv.linalg.rows import Rows
 from regcv.linalg.span import Span
-from regcv.solvers.firth import FirthFit, firth
-from regcv.solvers.likelihood import Likelihood
+from regcv.solvers.absorbed import likelihood_of
+from regcv.solvers.firth import pseudo_observations
+from regcv.solvers.likelihood import Likelihood, TrainingSets
 from regcv.solvers.newton import Step, newton
 from regcv.solvers.path import Fit, Form
-from regcv.solvers.separation import TOLERANCE, Attempt, aliased_columns, maximize
+from regcv.solvers.separation import SetAside, firth_or_refuse, without_separated_rows
+from regcv.solvers.single_fit import TOLERANCE, maximize
 
 # With a fixed Hessian, a training set is given up once a step is this share of the one before.
 SLOWEST = 0.8
@@ -29,155 +29,139 @@ SLOWEST = 0.8
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """The fit to one training set, with what it found about each of the n rows."""
+    """The fit to one training set, before the choice among aliased columns' coefficients.
 
-    fit: Fit
-    eta: Floats  # (n,) the linear predictor
-    kept: Mask  # (q + 1,) the columns that are used and not aliased
-    independent: Floats  # (q + 1,) coefficients that give the same `eta` with those alone
-    leverage_per_weight: Floats | None  # (n,) in the Jeffreys prior, if the fit needed it
+    The fit minimises the negative log-likelihood, with any `pseudo` observations, in the `free`
+    columns and the effects. If rows were set aside, it is then completed for them.
+    """
+
+    coefs: Floats  # all coefficients
+    free: Mask  # (q + 1,)
+    aliased: Mask  # (q + 1,)
+    null_directions: Floats  # (all coefficients, aliased) see `Hessian.null_directions`
+    linear: Floats | None  # (n,) under `coefs`, if it is known
+    pseudo: Floats | None = None  # (2, n) see `Responses`; None if the likelihood has a maximum
+    set_aside: SetAside | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class MaximumLikelihood:
     columns: Columns
     family: Family
-    start: Floats | None = None  # (q + 1,) affects the number of steps, never the answer
+    start: Floats | None = None  # all coefficients; affects the number of steps, never the answer
     invariance: Invariance = "span"
     candidates = 1
 
     def form(self, n: int, q: int) -> Form:
         return "rows"
 
+    def _likelihood(self, training: Rows) -> Likelihood:
+        used, factors = self.columns.used, self.columns.absorbed
+        used = used[used > 0] if len(factors) else used  # the effects take the constant's place
+        return likelihood_of(TrainingSets.whole(training), used, self.family, factors)
+
     def fit(self, training: Rows) -> Fit:
-        return self.estimate(training).fit
+        likelihood = self._likelihood(training)
+        estimate, absorbs = self._estimate(likelihood), bool(len(self.columns.absorbed))
+        coefs, linear, size = estimate.coefs, estimate.linear, len(estimate.free)
+        if estimate.set_aside is not None:
+            estimate.set_aside.complete(coefs)
+        if linear is None:
+            linear = likelihood.linear(coefs[likelihood.positions])
+        self.settle(coefs[:, None], estimate.aliased, estimate.null_directions)
+        return Fit(
+            coefs[None, None, :size],
+            np.array([len(likelihood.used) - estimate.aliased.sum() + absorbs]),
+            estimate.aliased[None],
+            estimate.pseudo is not None,
+            likelihood.total_at(linear, self.family.loss),
+            coefs[None, None, size:] if absorbs else None,
+        )
 
     def estimate(self, training: Rows) -> Estimate:
-        used, size = self.columns.used, len(training.shift) - 1
-        likelihood = Likelihood.of(training, used, self.family)
-        coefs, kept, leverage = np.zeros(size), np.zeros(size, bool), None
-        if used.tolist() == [0] and likelihood.responses.offset is None:
-            coefs[0], kept[0] = likelihood.baseline, True
-            linear, expansions = np.full(len(training), coefs[0]), np.zeros((1, 0))
-            side = self.family.open_side(likelihood.responses.y)
-            if side[0] and (side == side[0]).all():
-                leverage = np.full(len(training), 1 / len(training))
+        return self._estimate(self._likelihood(training))
+
+    def _estimate(self, whole: Likelihood) -> Estimate:
+        rows, family, size = whole.sets.rows, self.family, len(whole.sets.rows.shift) - 1
+        coefs = np.zeros(size + self.columns.absorbed.levels)
+        free, aliased = np.zeros((2, size), bool)
+        found = Estimate(coefs, free, aliased, np.zeros((len(coefs), 0)), None)
+        if whole.used.tolist() == [0] and whole.responses.offset is None:
+            coefs[0], free[0] = whole.baseline, True
+            linear, side = np.full(len(rows), coefs[0]), family.open_side(whole.responses.y)
+            if not side[0] or (side != side[0]).any():
+                return replace(found, linear=linear)
+            pseudo = pseudo_observations(family, linear, np.full(len(rows), 1 / len(rows)))
+            return replace(found, linear=linear, pseudo=pseudo)
+
+        empty, separated = whole.in_empty_levels(), np.zeros(len(rows), bool)
+        directions = np.zeros((len(coefs), 0))
+        if empty.all():
+            aliased[whole.used] = True
+            found = replace(found, null_directions=np.eye(len(coefs), size)[:, aliased])
         else:
-            attempt = maximize(likelihood, self._start(likelihood))
-            kept[used], expansions = attempt.kept, attempt.expansions
-            if attempt.separated is None:
-                coefs[kept], linear = attempt.coefs, attempt.linear
-            else:
-                coefs[kept], linear, leverage = self._under_separation(attempt, attempt.separated)
-        independent = coefs.copy()
-        left_out = self._settle(coefs[:, None], kept[used], expansions)
-        eta = likelihood.responses.predictor(linear)
-        loss = sum(
-            float(
-                likelihood.weights[part] @ self.family.loss(eta[part], likelihood.responses.y[part])
-            )
-            for part in (slice(i, i + 2**15) for i in range(0, len(eta), 2**15))
-        )
-        rank = np.array([kept.sum()])
-        fit = Fit(coefs[None, None], rank, left_out[None], leverage is not None, loss)
-        return Estimate(fit, eta, kept, independent, leverage)
+            first = whole.on(rows.at(rows.index[~empty]), whole.used) if empty.any() else whole
+            last = attempt = maximize(first, self._start(first))
+            kept, aliased[whole.used] = attempt.likelihood, ~attempt.kept
+            found = replace(found, null_directions=self._spread(first, attempt.null_directions))
+            firth = attempt.separated is not None and family.firth_for_all_coefficients
+            if attempt.separated is not None and not firth:
+                last, separated[~empty] = without_separated_rows(attempt)
+                directions = self._spread(kept, last.null_directions)
+            if firth or separated.all():
+                fit = firth_or_refuse(kept, kept.without_slopes(), float(whole.weights.mean()))
+                coefs[kept.used], free[kept.used] = fit.coefs, True
+                eta = whole.responses.predictor(fit.linear)
+                pseudo = pseudo_observations(family, eta, fit.leverage_per_weight)
+                return replace(found, linear=fit.linear, pseudo=pseudo)
+            coefs[last.likelihood.positions], free[last.likelihood.used] = last.coefs, True
+            if not (empty.any() or separated.any()):
+                return replace(found, linear=last.linear)
+        set_aside = SetAside(whole, empty, separated, directions)
+        return replace(found, pseudo=set_aside.cancelling_shares(), set_aside=set_aside)
+
+    def _spread(self, likelihood: Likelihood, directions: Floats) -> Floats:
+        """From directions in the coefficients that a likelihood uses to those in all of them."""
+        size = len(likelihood.sets.rows.shift) - 1 + self.columns.absorbed.levels
+        spread = np.zeros((size, directions.shape[1]))
+        spread[likelihood.positions] = directions
+        return spread
 
     def _start(self, likelihood: Likelihood) -> Floats:
-        """(k,) the given start, or else the fit to a sample of many rows, or else the baseline."""
-        used, rows = self.columns.used, likelihood.sets.rows
+        """The given start, or else the fit to a sample of many rows, or else one without slopes."""
+        used, rows = likelihood.used, likelihood.sets.rows
         if self.start is not None:
-            return self.start[used]
-        if len(rows) > 20_000 + 500 * len(used):
-            sample = Likelihood.of(rows.at(rows.index[::11]), used, self.family)
+            return self.start[likelihood.positions]
+        if len(rows) > 20_000 + 500 * len(used) and not len(self.columns.absorbed):
+            sample = likelihood.on(rows.at(rows.index[::11]), used)
             attempt = maximize(sample, self._start(sample))
             if attempt.separated is None and attempt.kept.all():
-                # A row outside the sample can be so extreme that the baseline is the better start.
-                starts = np.array([attempt.coefs, _baseline(likelihood)])
+                # A row outside the sample can be so extreme that no slopes are the better start.
+                starts = np.array([attempt.coefs, likelihood.without_slopes()])
                 return starts[likelihood.values(np.zeros(2, np.intp), starts).argmin()]
-        return _baseline(likelihood)
+        return likelihood.without_slopes()
 
-    def _under_separation(self, attempt: Attempt, separated: Mask) -> FirthFit:
-        likelihood = attempt.likelihood
-        rows, mean_weight = likelihood.sets.rows, float(likelihood.weights.mean())
-        found, newly = None, separated
-        while newly.any() and not (self.family.firth_for_all_coefficients or separated.all()):
-            others = Likelihood.of(rows.at(rows.index[~separated]), likelihood.used, self.family)
-            rest = maximize(others, _baseline(others))
-            if rest.separated is None:
-                found = _firth_for_the_rest(likelihood, rest, separated)
-                break
-            separated, newly = separated.copy(), rest.separated
-            separated[~separated] = newly
-        if self.family.firth_for_all_coefficients or separated.all():
-            found = firth(likelihood, _baseline(likelihood), mean_weight)
-        if found is None:
-            raise RegcvError(
-                f"The {self.family.name} fit did not converge. "
-                'Remove nearly collinear terms, or use penalty="ridge".'
-            )
-        return found
-
-    def _settle(self, coefs: Floats, kept: Mask, expansions: Floats) -> Mask:
-        """Apply `Columns.settle` to (q + 1, any) `coefs`. Returns the aliased columns."""
-        used, left_out = self.columns.used, np.zeros(len(coefs), bool)
-        left_out[used] = ~kept
-        if not kept.all():
-            on_all_columns = np.zeros((len(coefs), expansions.shape[1]))
-            on_all_columns[used] = expansions
-            self.columns.settle(coefs, used[~kept], on_all_columns)
-        return left_out
+    def settle(self, coefs: Floats, aliased: Mask, null_directions: Floats) -> None:
+        """Apply `Columns.settle` in place to (all coefficients, any) `coefs`."""
+        (columns,), size = np.nonzero(aliased), len(aliased)
+        if len(columns):
+            self.columns.settle(coefs[:size], columns, -null_directions[:size] * ~aliased[:, None])
+            coefs[size:] += null_directions[size:] @ coefs[columns]
 
     def covariance_root(self, training: Rows, coefs: Floats) -> Floats:
-        """(q + 1, rank) W, where W Wᵀ inverts the expected information at `coefs`."""
-        used = self.columns.used
-        likelihood = Likelihood.of(training, used, self.family)
-        eta = likelihood.responses.predictor(likelihood.linear(coefs[used]))
-        hessian = likelihood.hessian(self.family.information(eta))
-        kept = hessian.kept[0]
-        root = np.zeros((len(coefs), kept.sum()))
-        root[used] = hessian.whitener[0][:, kept]
-        if not kept.all():
-            self._settle(root, kept, aliased_columns(hessian))
-        return root
+        """(q + 1, rank) W, where W Wᵀ inverts the expected information at all the `coefs`.
 
-
-def _baseline(likelihood: Likelihood) -> Floats:
-    """(k,) coefficients with no slopes, and about the right intercept if there is one."""
-    coefs, offset = np.zeros(len(likelihood.used)), likelihood.responses.offset
-    if 0 in likelihood.used[:1]:
-        average = 0 if offset is None else np.average(offset, weights=likelihood.weights)
-        coefs[0] = likelihood.baseline - average
-    return coefs
-
-
-def _firth_for_the_rest(likelihood: Likelihood, rest: Attempt, separated: Mask) -> FirthFit | None:
-    """Complete the fit to the rows that are not `separated`, along the directions it left open."""
-    coefs, leverage = np.zeros(len(rest.kept)), np.zeros(len(likelihood))
-    coefs[rest.kept] = rest.coefs
-    directions = np.eye(len(coefs))[:, ~rest.kept] - rest.expansions
-    if directions.size:
-        regressors, responses = likelihood.regressors, likelihood.responses
-        matrix = regressors.at(regressors.index[separated]).matrix()
-        z = np.vstack([matrix.times(directions.T), responses.y[separated]])
-        rows = Rows(
-            lambda columns, index: z[np.ix_(columns, index)],
-            np.arange(z.shape[1]),
-            likelihood.weights[separated],
-            np.empty((0, z.shape[1]), np.intp),
-            0,
-            np.zeros(len(z)),
-            all_offsets=responses.predictor(likelihood.linear(coefs))[separated],
-        )
-        along = Likelihood.of(rows, np.arange(len(z) - 1), likelihood.family)
-        # The start brings these rows as near as it can to their own baseline.
-        assert rows.all_offsets is not None
-        start = np.linalg.lstsq(z[:-1].T, along.baseline - rows.all_offsets)[0].astype(float)
-        found = firth(along, start, float(likelihood.weights.mean()))
-        if found is None:
-            return None
-        coefs += directions @ found.coefs
-        leverage[separated] = found.leverage_per_weight
-    return FirthFit(coefs, likelihood.linear(coefs), leverage)
+        With absorbed effects it is the slopes' part of that inverse, and the constant's row is 0.
+        """
+        likelihood, size = self._likelihood(training), len(training.shift) - 1
+        eta = likelihood.responses.predictor(likelihood.linear(coefs[likelihood.positions]))
+        hessian = likelihood.hessian(self.family.information(eta) * ~likelihood.in_empty_levels())
+        kept, aliased = hessian.span.kept[0], np.zeros(size, bool)
+        root, aliased[likelihood.used] = np.zeros((len(coefs), kept.sum())), ~kept
+        root[likelihood.used] = hessian.span.whitener[0][:, kept]
+        if aliased.any():
+            self.settle(root, aliased, self._spread(likelihood, hessian.null_directions()))
+        return root[:size]
 
 
 def step_together(

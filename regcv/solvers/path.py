@@ -55,6 +55,11 @@ class Fit:
             **one | {name: one[name].item() for name in ("separated", "loss") if name in one}
         )
 
+    @property
+    def with_effects(self) -> Floats:
+        """(S, L, q + 1 + levels) the coefficients, followed by any absorbed effects."""
+        return self.coefs if self.effects is None else np.concatenate([self.coefs, self.effects], 2)
+
     def _arrays(self) -> dict[str, Any]:
         """The fields that are not None, each with one entry for each training set."""
         values = {field.name: getattr(self, field.name) for field in fields(self)}

@@ -4,8 +4,9 @@ Each training set starts from its *null fit*, which has the free columns alone, 
 penalty down by Newton's method. Tall data go through `gram_steps`, which never copies the rows.
 Other data are copied once and go through the compiled steps of `paths.likelihood`.
 
-No penalty holds back free columns that separate the rows. The null fit is then Firth's, and the
-pseudo-observations that give that fit stay in the training set along the whole path.
+No penalty holds back free columns that separate the rows. If the null fit is then Firth's, the
+pseudo-observations that give that fit stay in the training set along the whole path. If it sets
+the separated rows aside, so does every fit along the path.
 """
 
 from __future__ import annotations
@@ -18,12 +19,11 @@ import numpy as np
 
 from regcv.arrays import Floats, Ints
 from regcv.linalg.matrix import Matrix
-from regcv.linalg.moments import with_qr_fallback
-from regcv.linalg.passes import Passes
+from regcv.linalg.moments import Moments, with_qr_fallback
 from regcv.linalg.rows import Rows, as_slice
-from regcv.solvers.firth import pseudo_observations
+from regcv.solvers.absorbed import likelihood_of
 from regcv.solvers.gram_steps import gram_steps_path
-from regcv.solvers.likelihood import Likelihood, TrainingSets, weighted_squares
+from regcv.solvers.likelihood import TrainingSets, weighted_squares
 from regcv.solvers.maximum_likelihood import MaximumLikelihood
 from regcv.solvers.path import Fit, Form
 from regcv.solvers.penalized import Penalized, standardize, standardize_moments
@@ -43,23 +43,22 @@ class LikelihoodProblem:
     def __init__(self, sets: TrainingSets, path: PenalizedLikelihood) -> None:
         self.sets, self.columns, self.family = sets, path.columns, path.family
         used, penalty = path.columns.used, path.penalty
-        free, self.penalized = penalty.divide(path.columns)
+        self.free, self.penalized = penalty.divide(path.columns)
         self.is_penalized = penalty.weights[used] > 0
-        null_path, nulls, pseudo = self._plain(free), [], None
-        self.start, self.kept = np.zeros((2, len(sets), len(used)))
-        for s in range(len(sets)):
-            null = null_path.estimate(sets[s])
-            nulls.append(null.fit)
-            self.start[s], self.kept[s] = null.independent[used], null.kept[used]
-            if null.leverage_per_weight is not None:
+        self.size, factors = len(sets.rows.shift) - 1, path.columns.absorbed
+        null_path, pseudo = self._plain(self.free), None
+        self.nulls = [replace(null_path.estimate(sets[s]), linear=None) for s in range(len(sets))]
+        for s, null in enumerate(self.nulls):
+            if null.pseudo is not None:
                 pseudo = np.zeros((2, len(sets), len(sets.rows))) if pseudo is None else pseudo
-                shares = pseudo_observations(self.family, null.eta, null.leverage_per_weight)
-                pseudo[:, s, sets.member[s][sets.cells]] = shares
-        self.null = Fit.stacked(nulls)
-        self.likelihood = likelihood = Likelihood(sets, used, self.family, pseudo)
+                pseudo[:, s, sets.member[s][sets.cells]] = null.pseudo
+        self.likelihood = likelihood = likelihood_of(sets, used, self.family, factors, pseudo)
+        self.start = np.array([null.coefs[likelihood.positions] for null in self.nulls])
+        self.kept = np.array([null.free[used] for null in self.nulls], float)
 
         (positions,) = np.nonzero(self.is_penalized)
-        self.dense = None if is_tall(sets.rows, len(used)) else likelihood.regressors.dense()
+        dense = not (len(factors) or is_tall(sets.rows, len(used)))
+        self.dense = likelihood.regressors.dense() if dense else None
         if self.dense is None:
             moments = sets.moments(likelihood.with_response, rooted=False)
             self.standardized = standardize_moments(penalty, moments, positions)
@@ -83,7 +82,7 @@ class LikelihoodProblem:
     def losses(self, fit: Fit) -> Floats:
         """(S, L) each set's total loss on its own rows, at each candidate of `fit`."""
         likelihood, (count, candidates, _) = self.likelihood, fit.coefs.shape
-        coefs = fit.coefs[:, :, self.columns.used]
+        coefs = fit.with_effects[:, :, likelihood.positions]
 
         def term(part: slice, matrix: Matrix) -> Floats:
             responses, totals = likelihood.responses.at(part), np.empty((count, candidates))
@@ -92,20 +91,23 @@ class LikelihoodProblem:
                 totals[s] = self.family.loss(eta, responses.y) @ shares
             return totals
 
-        return Passes(likelihood.regressors, candidates).total(term)
+        return likelihood.batched(candidates).total(term)
 
     def curvature(self, s: int, fit: Fit, candidate: int) -> Quadratic:
         """Set s's Hessian at a candidate, per unit of weight and in the standardised slopes."""
         likelihood, which = self.likelihood, np.array([s])
-        weights = likelihood.curvatures(which, fit.coefs[s, candidate, self.columns.used])
-        weights *= likelihood.shares(which, slice(None))[0] > 0
-        rows = likelihood.with_response.reweighted(weights)
-        scale = self.standardized.scale[which] * np.sqrt(weights.sum() / self.sizes[1][s])
+        coefs = fit.with_effects[s, candidate, likelihood.positions]
+        second = likelihood.curvatures(which, coefs) * self.sets.member[s][self.sets.cells]
+        hessian, ratio = likelihood.hessian(second), second @ likelihood.weights / self.sizes[1][s]
         columns = np.flatnonzero(self.kept[s]), np.flatnonzero(self.is_penalized)
-        if len(likelihood.used) > len(rows):
-            return Partialled(rows.as_root(), *columns, scale).quadratics[0]
-        found = with_qr_fallback(lambda rooted: Partialled(rows.moments(rooted), *columns, scale))
-        return found.quadratics[0]
+
+        def partialled(moments: Moments) -> Quadratic:
+            scale = self.standardized.scale[which] * np.sqrt(ratio)
+            return Partialled(moments, *columns, scale).quadratics[0]
+
+        if self.dense is not None and len(likelihood.used) > len(likelihood):
+            return partialled(hessian.rows.as_root())
+        return with_qr_fallback(lambda rooted: partialled(hessian.moments(rooted)))
 
     def derivatives_at_zero(self, s: int = 0) -> tuple[Floats, Floats]:
         likelihood, scale, which = self.likelihood, self.standardized.scale[s], np.array([s])
@@ -123,8 +125,9 @@ class LikelihoodProblem:
             means, sums = likelihood.passes.total(
                 lambda part, x: x.transpose_times(weights[:, part])
             )
+            means, sums = means[: len(squares)], sums[: len(squares)]
             squares = squares - means * (2 * sums - means * weights[1].sum())
-        gradient = gradient[self.is_penalized] * scale / total
+        gradient = gradient[np.flatnonzero(self.is_penalized)] * scale / total
         curvatures = np.maximum(squares[self.is_penalized], 0) * scale**2
         # A null fit that leaves nothing to explain has a gradient of rounding error.
         gradient[gradient**2 < 1e-24 * curvatures * likelihood.typical_curvature] = 0
@@ -133,8 +136,7 @@ class LikelihoodProblem:
     def solve(self, functions: Sequence[PenaltyFunction], alphas: Floats) -> Fit:
         scale = self.kept.copy()
         scale[:, self.is_penalized] = self.standardized.scale
-        used, null = self.columns.used, self.null
-        coefs = np.zeros((len(scale), len(alphas), null.coefs.shape[-1]))
+        coefs = np.zeros((len(scale), len(alphas), len(self.nulls[0].coefs)))
         elastic = [function for function in functions if isinstance(function, ElasticNet)]
         if self.dense is not None and elastic:
             from regcv.solvers.paths import likelihood_path
@@ -156,22 +158,35 @@ class LikelihoodProblem:
             steps = gram_steps_path(
                 self.likelihood, self.start, self.is_penalized, scale, functions, alphas
             )
+        positions = as_slice(self.likelihood.positions)
         for row, fitted in enumerate(steps):
-            coefs[:, row, as_slice(used)] = fitted
-        left_out = null.left_out.copy()
+            coefs[:, row, positions] = fitted
+        for path, null in zip(coefs, self.nulls, strict=True):
+            if null.set_aside is not None:
+                for fitted in path:
+                    null.set_aside.complete(fitted)
+            self._plain(self.free).settle(path.T, null.aliased, null.null_directions)
+        left_out = np.array([null.aliased for null in self.nulls])
+        rank = len(self.free) - left_out.sum(axis=1)
         left_out[:, self.penalized] = self.standardized.left_out
-        return Fit(coefs, null.rank, left_out, null.separated)
+        separated = np.array([null.pseudo is not None for null in self.nulls])
+        effects = coefs[:, :, self.size :] if len(self.columns.absorbed) else None
+        fit = Fit(coefs[:, :, : self.size], rank, left_out, separated, effects=effects)
+        return fit if len(separated) > 1 else fit[0]
 
     def refit(self, fit: Fit) -> Fit:
         used, separated = self.columns.used, np.zeros(len(self.sets), bool)
-        for s, path in enumerate(fit.coefs):
+        paths = fit.with_effects
+        for s, path in enumerate(paths):
             rows, refits = self.sets[s], {}
             for coefs in path:
                 support = (coefs[used] != 0) | ~self.is_penalized
                 if (key := support.tobytes()) not in refits:
                     refits[key] = self._plain(used[support], coefs.copy()).fit(rows)
-                coefs[:], separated[s] = refits[key].coefs[0, 0], refits[key].separated
-        return replace(fit, separated=separated if len(separated) > 1 else bool(separated[0]))
+                coefs[:], separated[s] = refits[key].with_effects[0, 0], refits[key].separated
+        effects = None if fit.effects is None else paths[:, :, self.size :]
+        fit = replace(fit, coefs=paths[:, :, : self.size], separated=separated, effects=effects)
+        return fit if len(separated) > 1 else fit[0]
 
     def unpenalized(self) -> Fit:
         path = self._plain(self.columns.used)

@@ -28,7 +28,20 @@ class Unpenalized(NamedTuple):
     coefs: Floats  # of the original columns
     standardized: Floats  # of the standardised ones, with 0 for those that are aliased
     aliased: Ints
-    leverage: Floats | None  # of each row in the Jeffreys prior, if the fit needed it
+    leverage: Floats | None = None  # of each row, if every coefficient is Firth's
+    set_aside: SetAside | None = None
+
+    @property
+    def separated(self) -> bool:
+        return self.leverage is not None or self.set_aside is not None
+
+
+class SetAside(NamedTuple):
+    """Separated rows, which only Firth's fit along some directions takes account of."""
+
+    rows: Mask
+    open_columns: Ints  # those that are aliased on the other rows
+    directions: Floats  # (columns, r) the changes that move none of the other rows
 
 
 def _log_information_slope(model: Any, coefs: Floats) -> Floats:
@@ -130,39 +143,42 @@ class Training:
 
     def unpenalized(self, columns: Columns) -> Unpenalized:
         kept, aliased, expansions = self.independent(columns.used)
-        coefs, leverage = np.zeros(self.x.shape[1]), None
+        coefs, leverage, set_aside = np.zeros(self.x.shape[1]), None, None
         if len(kept) and not self.iterative:
             coefs[kept] = self._wls(self.y, kept).fit("qr").params
         elif len(kept) and (separated := self._separated_rows(kept)).any():
-            coefs[kept], leverage = self._under_separation(kept, separated)
+            set_aside = self._set_aside(kept, separated)
+            if set_aside is None:
+                coefs[kept], leverage = self._firth(kept)
+            elif len(rest := kept[~np.isin(kept, set_aside.open_columns)]):
+                coefs[rest] = self.only(~set_aside.rows)._most_likely(rest)
         elif len(kept):
             coefs[kept] = self._most_likely(kept)
-        original = self.original(coefs)
+        original = self.original(self.completed(coefs, set_aside))
         columns.settle(original[:, None], aliased, expansions)
-        return Unpenalized(original, coefs, aliased, leverage)
+        return Unpenalized(original, coefs, aliased, leverage, set_aside)
 
-    def _under_separation(self, columns: Ints, separated: Mask) -> tuple[Floats, Floats]:
-        """The coefficients, and the rows' leverages in the Jeffreys prior."""
+    def _set_aside(self, columns: Ints, separated: Mask) -> SetAside | None:
+        """All the separated rows, or None if Firth's method is to give every coefficient."""
         from scipy.linalg import null_space
 
-        x, leverage = self.x[:, columns], np.zeros(len(self.y))
         while not (self.family.firth_for_all_coefficients or separated.all()):
             rest = self.only(~separated)
-            kept = rest.independent(columns)[0]
+            kept, aliased, _ = rest.independent(columns)
             more = rest._separated_rows(kept) if len(kept) else np.zeros(len(rest.y), bool)
             if not more.any():
-                coefs = np.zeros(len(columns))
-                coefs[np.isin(columns, kept)] = rest._most_likely(kept) if len(kept) else 0
-                directions = null_space(np.linalg.qr(x[~separated], "r"), 1e-10)
-                apart = self.only(separated)
-                apart.x, apart.offset = (
-                    x[separated] @ directions,
-                    apart.offset + x[separated] @ coefs,
-                )
-                along, leverage[separated] = apart._firth(np.arange(directions.shape[1]))
-                return coefs + directions @ along, leverage
+                null = null_space(np.linalg.qr(rest.x[:, columns], "r"), 1e-10)
+                return SetAside(separated, aliased, np.eye(self.x.shape[1])[:, columns] @ null)
             separated[~separated] = more
-        return self._firth(columns)
+        return None
+
+    def completed(self, coefs: Floats, set_aside: SetAside | None) -> Floats:
+        """Standardised `coefs`, moved along the open directions to Firth's fit of those rows."""
+        if set_aside is None:
+            return coefs
+        apart = self.only(set_aside.rows)
+        apart.x, apart.offset = apart.x @ set_aside.directions, apart.offset + apart.x @ coefs
+        return coefs + set_aside.directions @ apart._firth(np.arange(apart.x.shape[1]))[0]
 
     def _firth(self, columns: Ints) -> tuple[Floats, Floats]:
         """Solve Firth's modified score equations. Returns the coefficients and the leverages."""
@@ -193,8 +209,12 @@ class Training:
                 return coefs, parts(coefs)[2]
         raise RegcvError(f'Firth\'s {self.family.name} fit did not converge. Use engine="fast".')
 
-    def with_pseudo_observations(self, fit: Unpenalized) -> Training:
-        """These rows with added weight and responses such that maximum likelihood gives `fit`."""
+    def with_a_maximum(self, fit: Unpenalized) -> Training:
+        """These rows, less some or with pseudo-observations, so that `fit` is their maximum."""
+        if fit.set_aside is not None:
+            rest = self.only(~fit.set_aside.rows)
+            rest.w = rest.w * len(rest.y) / len(self.y)  # the mean loss is still over all rows
+            return rest
         if fit.leverage is None:
             return self
         model, new = self.model(np.arange(self.x.shape[1])), copy(self)

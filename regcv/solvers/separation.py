@@ -1,8 +1,8 @@
-"""Newton's method for one unpenalised likelihood, which also finds out if it has no maximum.
+"""The fit to a training set whose likelihood has no maximum.
 
-A direction in the coefficients *separates* the rows if moving along it raises the likelihood of
-some rows and lowers that of none. A level with only failures in a logit, or only zeros in a
-Poisson model, gives such a direction. Newton's steps then stop shrinking and line up with it.
+For some families it is Firth's fit of every coefficient. For the others, the separated rows are
+set aside, and the remaining rows give the maximum likelihood estimate of all that they determine.
+Firth's method then supplies the rest: the combinations of coefficients that would be infinite.
 """
 
 from __future__ import annotations
@@ -11,111 +11,89 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from regcv.arrays import Floats, Ints, Mask
-from regcv.linalg.span import Span
-from regcv.solvers.likelihood import Likelihood, relative_moves
-from regcv.solvers.newton import SLOW, Step, newton
+from regcv.arrays import Floats, Mask
+from regcv.errors import RegcvError
+from regcv.families.family import Family
+from regcv.linalg.rows import Rows
+from regcv.solvers.firth import FirthFit, firth
+from regcv.solvers.likelihood import Likelihood
+from regcv.solvers.single_fit import Attempt, maximize
 
-TOLERANCE = 1e-10  # of every row's linear predictor
-# The first Hessian gives every row at least this share of the typical curvature, so that a level
-# which the start predicts very well does not pass for an empty one.
-LEAST_CURVATURE = 4e-8
+
+def firth_or_refuse(likelihood: Likelihood, start: Floats, mean_weight: float) -> FirthFit:
+    found = firth(likelihood, start, mean_weight)
+    if found is None:
+        raise _not_converged(likelihood.family)
+    return found
+
+
+def _not_converged(family: Family) -> RegcvError:
+    return RegcvError(
+        f"The {family.name} fit did not converge. "
+        'Remove nearly collinear terms, or use penalty="ridge".'
+    )
+
+
+def without_separated_rows(attempt: Attempt) -> tuple[Attempt, Mask]:
+    """Drop separated rows until the rest have a maximum. Returns it, and the rows dropped."""
+    likelihood, rest = attempt.likelihood, attempt
+    rows, dropped = likelihood.sets.rows, np.zeros(len(likelihood), bool)
+    while rest.separated is not None:
+        if not rest.separated.any():
+            raise _not_converged(likelihood.family)
+        dropped[~dropped] = rest.separated
+        if dropped.all():
+            break
+        others = likelihood.on(rows.at(rows.index[~dropped]), likelihood.used)
+        rest = maximize(others, others.without_slopes())
+    return rest, dropped
 
 
 @dataclass(frozen=True, eq=False)
-class Attempt:
-    """Where Newton's method ended."""
+class SetAside:
+    """The separated rows of a training set, and the coefficients that only they can determine."""
 
-    likelihood: Likelihood  # of the columns that are not aliased
-    kept: Mask  # (k,) which columns those are
-    expansions: Floats  # (k, aliased) each aliased column as a combination of earlier ones
-    coefs: Floats  # of the kept columns
-    linear: Floats  # (n,)
-    separated: Mask | None  # None at a maximum, and otherwise the rows that were running off
+    likelihood: Likelihood  # of all the training rows
+    empty: Mask  # (n,) the rows of absorbed levels that have no events
+    separated: Mask  # (n,) the other rows that were set aside
+    directions: Floats  # (all coefficients, r) the changes that move only the `separated` rows
 
+    def complete(self, coefs: Floats) -> None:
+        """Extend a fit to the other rows, in place. `coefs` has the q + 1 columns, then effects."""
+        rows, size = self.likelihood.sets.rows, len(self.likelihood.sets.rows.shift) - 1
+        used = np.flatnonzero((coefs[:size] != 0) | self.directions[:size].any(axis=1))
 
-def maximize(likelihood: Likelihood, start: Floats) -> Attempt:
-    """Leave out aliased columns, and take Newton steps from (k,) `start` as far as they go."""
-    stepper = _Stepper(likelihood, start)
-    kept = stepper.hessian.kept[0]
-    expansions = np.zeros((len(kept), 0))
-    if not kept.all():
-        expansions = aliased_columns(stepper.hessian)
-        start = (start + expansions @ start[~kept])[kept]
-        likelihood = Likelihood(likelihood.sets, likelihood.used[kept], likelihood.family)
-        stepper = _Stepper(likelihood, start)
-    converged = newton(stepper, np.ones(1, bool), TOLERANCE)[0]
-    separated = None if converged else stepper.running_off()
-    return Attempt(likelihood, kept, expansions, stepper.coefs, stepper.linear, separated)
+        def on(which: Mask) -> Likelihood:
+            return self.likelihood.on(rows.at(rows.index[which]), used)
 
+        others = on(~(self.empty | self.separated))
+        own, directions = coefs[others.positions], self.directions[others.positions]
+        others.identify_effects(own)
+        if directions.size:
+            own += directions @ self._along(on(self.separated), own, directions)
+        if self.empty.any():
+            self.likelihood.on(rows, used).fill_empty_levels(own)
+        coefs[others.positions] = own
 
-def aliased_columns(hessian: Span) -> Floats:
-    """(k, aliased) each aliased column as a combination of the columns before it."""
-    every: Ints = np.arange(hessian.kept.shape[1])
-    aliased = every[~hessian.kept[0]]
-    return hessian.regress(aliased, every)[0] * (every[:, None] < aliased)
-
-
-class _Stepper:
-    """Keeps each Hessian for as long as the steps shrink quickly."""
-
-    def __init__(self, likelihood: Likelihood, start: Floats) -> None:
-        self.likelihood, self.coefs = likelihood, start
-        self.linear, self._gradient, self._second = likelihood.after(
-            start, np.zeros(len(likelihood))
+    def _along(self, apart: Likelihood, coefs: Floats, directions: Floats) -> Floats:
+        """Firth's estimate of how far to go in each direction, from the separated rows."""
+        offset = apart.responses.predictor(apart.linear(coefs))
+        z = np.array([*(apart.linear(direction) for direction in directions.T), apart.responses.y])
+        rows = Rows(
+            lambda columns, index: z[np.ix_(columns, index)],
+            np.arange(len(apart)),
+            apart.weights,
+            np.empty((0, len(apart)), np.intp),
+            0,
+            np.zeros(len(z)),
+            all_offsets=offset,
         )
-        least = LEAST_CURVATURE * likelihood.typical_curvature
-        self.hessian = likelihood.hessian(np.maximum(self._second, least))
-        self._renew, self._exact = bool(self._second.min() < least), True
-        self._side = likelihood.family.open_side(likelihood.responses.y).astype(np.int8)
-        self._change = self.linear
+        along = Likelihood.of(rows, np.arange(len(z) - 1), apart.family)
+        # The start brings these rows as near as it can to their own baseline.
+        start = np.linalg.lstsq(z[:-1].T, along.baseline - offset)[0].astype(float)
+        return firth_or_refuse(along, start, float(self.likelihood.weights.mean())).coefs
 
-    def propose(self, live: Mask, rates: Floats) -> Step:
-        likelihood, abandon = self.likelihood, Step(np.ones(1), np.zeros(1), abandoned=live)
-        if self._renew or rates[0] > SLOW:
-            self.hessian = likelihood.hessian(self._second)
-            self._renew, self._exact = False, True
-            if not self.hessian.kept.all():
-                return abandon
-        self._step = -self.hessian.solve(self._gradient[None])[0]
-        gain = -self._step @ self._gradient
-        self._change, self._gradient, self._second = likelihood.after(self._step, self.linear)
-        size = relative_moves(self._change, self.linear).max(keepdims=True)
-        if size[0] > 1e-2 and self._has_no_maximum(gain):
-            return abandon
-        return Step(size, size, noise=1e-5 * self._exact)
-
-    def _has_no_maximum(self, gain: float) -> bool:
-        """Whether the step, or the coefficients themselves, show that the rows are separated."""
-        side, likelihood = self._side, self.likelihood
-        if (side * self.linear).min() > 0:
-            self._change = self.linear
-            return True
-        outwards = side * self._change
-        farthest = outwards.max()
-        if farthest <= 0:
-            return False
-        others = np.abs(self._change).max(initial=0, where=side == 0)
-        # A likelihood that is flat to 16 digits has no maximum that floating point could find.
-        flat = gain < 4e-16 * likelihood.typical_curvature * likelihood.weights.sum()
-        if flat and others < 1e-3 * farthest:
-            return True
-        return bool(max(others, -outwards.min()) < 1e-12 * farthest)
-
-    def running_off(self) -> Mask:
-        """The rows that the last step moved towards a perfect prediction."""
-        outwards = self._side * self._change
-        return outwards > min(1e-2, 1e-3 * max(outwards.max(), 0))
-
-    def objective(self, which: Mask, lengths: Floats) -> Floats:
-        return np.full(1, self.likelihood.value_at(self.linear + lengths[0] * self._change))
-
-    def move(self, live: Mask, lengths: Floats | None) -> None:
-        if not live[0]:
-            return
-        if lengths is not None and lengths[0] < 1:
-            self._step *= lengths[0]
-            after = self.likelihood.after(self._step, self.linear)
-            self._change, self._gradient, self._second = after
-        self.coefs, self.linear = self.coefs + self._step, self.linear + self._change
-        self._exact = False
+    def cancelling_shares(self) -> Floats:
+        """(2, n) pseudo-observations that cancel the rows that were set aside. See `Responses`."""
+        y = self.likelihood.responses.y
+        return -1.0 * ((self.empty | self.separated) & np.array([y == 0, y == 1]))

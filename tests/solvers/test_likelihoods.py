@@ -6,6 +6,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
 from regcv.linalg.columns import Columns
+from regcv.linalg.effects import Factors
 from regcv.solvers import Penalty, penalized_likelihood, penalized_path, unpenalized_path
 from regcv.solvers.likelihood import TrainingSets
 from regcv.solvers.paths import dual
@@ -260,3 +261,95 @@ def test_a_problem_reports_each_sets_loss_and_curvature(families, rows_of, monke
     partialled = np.linalg.inv(np.linalg.inv(hessian)[1:, 1:]) / np.outer(sd, sd)
     assert_allclose(problem.losses(fit)[1], model.family.deviance(y, model.predict(coefs), w))
     assert_allclose(problem.curvature(1, fit, 0).matrix, partialled)
+
+
+# Absorbed effects
+
+
+def panel(family, factors, empty_level):
+    """Rows with effects of some factors, a regressor that they explain, and their dummies."""
+    x, y, w, offset = draw(family, 240)
+    rng, sizes = np.random.default_rng(1), (12, 5, 3)[:factors]
+    codes = [rng.integers(size, size=240) for size in sizes]
+    y *= np.exp(codes[0] / 4) * (codes[0] != 3 if empty_level else 1)
+    x[:, 2] = codes[-1] * 0.7
+    dummies = np.hstack([np.eye(size)[c, 1:] for c, size in zip(codes, sizes, strict=True)])
+    return x, y, w, offset, Factors(codes, sizes), dummies
+
+
+def predictor(fit, x, absorbed):
+    return (
+        fit.coefs[0, :, :1]
+        + fit.coefs[0, :, 1:] @ x.T
+        + absorbed.at_rows(slice(None), fit.effects[0].T).T
+    )
+
+
+absorbed_cases = pytest.mark.parametrize(
+    ("name", "factors", "empty_level"),
+    [("Poisson", 1, False), ("Poisson", 3, False), ("Poisson", 2, True), ("gamma", 2, False)],
+)
+
+
+@absorbed_cases
+def test_absorbed_effects_give_the_fit_with_dummies(families, rows_of, name, factors, empty_level):
+    family = families[name]
+    x, y, w, offset, absorbed, dummies = panel(family, factors, empty_level)
+    rest = absorbed.codes[0] != (3 if empty_level else -1)
+    design = np.hstack([x[:, [0, 1, 3]], dummies[:, dummies[rest].any(axis=0)]])
+    model = glm(family, *(values[rest] for values in (design, y, w, offset)))
+    expected = model.fit(tol=1e-12, tol_criterion="params", scale=1.0)
+    used, rows = Columns(np.arange(5), lambda: [], absorbed), rows_of(x, y, w, offset)
+    path = unpenalized_path(used, family)
+
+    for fit in (path.fit(rows), Reference(used, family).fit(rows)):
+        mean = np.exp(predictor(fit, x, absorbed)[0] + offset)
+        assert_allclose(mean[rest], expected.fittedvalues, rtol=1e-8)
+        assert_allclose(mean[~rest] @ w[~rest] / w.mean(), 0.5 * empty_level)
+        assert_allclose(fit.coefs[0, 0, [1, 2, 4]], expected.params[1:4], rtol=1e-8)
+        assert (fit.separated, fit.rank[0], fit.left_out[0].tolist().index(True)) == (
+            empty_level,
+            4,
+            3,
+        )
+    root = path.covariance_root(rows, fit.with_effects[0, 0])[[1, 2, 4]]
+    assert_allclose(root @ root.T, expected.cov_params()[1:4, 1:4], rtol=1e-7)
+
+
+@absorbed_cases
+@pytest.mark.parametrize("options", [{}, {"post": True, "adaptive": True}], ids=str)
+def test_absorbed_effects_under_a_penalty_are_unpenalised_dummies(
+    families, rows_of, name, factors, empty_level, options
+):
+    family, alphas = families[name], np.array([9.0, 0.3, 0.1, 0.01])
+    x, y, w, offset, absorbed, dummies = panel(family, factors, empty_level)
+    x[:, 2] += np.sin(np.arange(240))
+    multipliers = np.array([0.0, 1, 1, 2, 0])
+    used, penalty = (
+        Columns(np.arange(5), lambda: [], absorbed),
+        Penalty(multipliers, 0.8, **options),
+    )
+    both = np.hstack([x, dummies])
+    free = Penalty(np.append(multipliers, np.zeros(dummies.shape[1])), 0.8, **options)
+    path = penalized_path(columns(both.shape[1]), family, free, alphas)
+    coefs = path.fit(rows_of(both, y, w, offset)).coefs[0]
+    rows = rows_of(x, y, w, offset)
+
+    for engine in (penalized_path, Reference):
+        fit = engine(used, family, penalty, alphas).fit(rows)
+        assert_allclose(
+            predictor(fit, x, absorbed), coefs[:, :1] + coefs[:, 1:] @ both.T, atol=1e-7
+        )
+    grid = penalized_path(used, family, penalty, alphas).grid(rows, 1)
+    assert_allclose(grid.alphas, path.grid(rows_of(both, y, w, offset), 1).alphas, rtol=1e-7)
+
+
+def test_a_regressor_that_separates_beside_absorbed_effects(families, rows_of):
+    family = families["Poisson"]
+    x, y, w, offset, absorbed, _ = panel(family, 2, empty_level=True)
+    x[:, 2] = (y == 0) & (np.arange(240) % 2 == 0) & (absorbed.codes[0] != 3)
+    used, rows = Columns(np.arange(5), lambda: [], absorbed), rows_of(x, y, w, offset)
+    fast, slow = (engine(used, family).fit(rows) for engine in (unpenalized_path, Reference))
+    assert_allclose(predictor(fast, x, absorbed), predictor(slow, x, absorbed), atol=1e-7)
+    mean = np.exp(predictor(fast, x, absorbed)[0] + offset)
+    assert_allclose(mean * w / w.mean() @ x[:, 2], 0.5)

@@ -15,7 +15,7 @@ from functools import partial
 
 import numpy as np
 
-from regcv.arrays import Floats, Mask
+from regcv.arrays import Floats, Ints, Mask
 from regcv.data.data import Data, InMemory
 from regcv.data.moments import split_moments
 from regcv.linalg.matrix import Matrix
@@ -25,7 +25,7 @@ from regcv.solvers.likelihood import Likelihood, TrainingSets
 from regcv.solvers.maximum_likelihood import MaximumLikelihood, step_together
 from regcv.solvers.penalized_likelihood import is_tall
 from regcv.splits import Round
-from regcv.validate.refit import Training, score_split
+from regcv.validate.refit import Training, refit, score_split
 from regcv.validate.scores import Scores
 from regcv.validate.scoring import predictor_in_one_pass, training_loss, validation_totals
 from regcv.validate.shortcuts.shortcut import LIGHT, Attempt, Task, in_batches
@@ -37,16 +37,24 @@ BATCH_NUMBERS = 2**22  # in each of the large arrays of a batch of splits (32 MB
 class StepsTogether:
     def applies(self, task: Task, round_: Round) -> bool:
         data, path = task.data, task.path
-        together = isinstance(path, MaximumLikelihood) or path.form(data.n, data.q) == "sets"
-        return together and task.same_columns and not data.absorber and len(round_) > 1
+        together = path.form(data.n, data.q) == "sets" and not data.absorber
+        together |= isinstance(path, MaximumLikelihood)
+        return together and task.same_columns and len(round_) > 1
 
     def validate(self, task: Task, round_: Round) -> Attempt:
-        if not isinstance(task.path, MaximumLikelihood):
+        data, path = task.data, task.path
+        if not isinstance(path, MaximumLikelihood):
             return _along_the_path(task, round_)
+        start = data.cache.get(path, lambda: path.fit(data.chunk.rows())).with_effects[0, 0]
+        if data.absorber:  # the effects differ too much between splits to keep one Hessian
+            scores = task.each(partial(refit, data, replace(path, start=start)), round_)
+            return scores, np.ones(len(round_), bool)
         # A split holds its Hessian in several forms, a flag for each cell, and a row of each batch.
         copies = 8 + 2 * round_.held.shape[1]
-        size = min(task.data.affordable // copies, BATCH_NUMBERS // round_.cells.count, 256)
-        return in_batches(task, _FromAllRows(task.data, round_, task.path), round_.batches(size))
+        size = min(data.affordable // copies, BATCH_NUMBERS // round_.cells.count, 256)
+        return in_batches(
+            task, _FromAllRows(data, round_, path.columns.used, start), round_.batches(size)
+        )
 
 
 def _trains_on(splits: Round) -> Mask:
@@ -57,10 +65,9 @@ def _trains_on(splits: Round) -> Mask:
 class _FromAllRows:
     """The unpenalised fit to all rows, from which any splits of a round's cells can be reached."""
 
-    def __init__(self, data: Data, round_: Round, path: MaximumLikelihood) -> None:
-        self.data, self.rows, self.used = data, data.chunk.rows(), path.columns.used
+    def __init__(self, data: Data, round_: Round, used: Ints, start: Floats) -> None:
+        self.data, self.rows, self.used, self.start = data, data.chunk.rows(), used, start[used]
         self.members = data.membership(round_.cells)
-        self.start = data.cache.get(path, lambda: path.fit(self.rows).coefs[0, 0])[self.used]
         whole = Likelihood.of(self.rows, self.used, data.family)
         self.linear = whole.linear(self.start)
         curvatures = whole.weights * whole.responses.derivatives(self.linear)[1]
