@@ -123,6 +123,9 @@ def test_fit_behaves_as_a_plain_glm_fit(data, link, weights):
     formula, new = "yes ~ x1 + np.exp(x2) + g", data.iloc[10:20]
     w = data.w / data.w.mean() if weights else None  # the scale of weights must not matter
     plain = smf.glm(formula, data, family=FAMILIES[link], var_weights=w).fit(**TIGHT)
+    if weights:  # which are sampling weights, so the errors are robust
+        influence = plain.model.score_obs(plain.params) @ plain.normalized_cov_params.to_numpy()
+        plain._results.cov_params_default = influence.T @ influence * len(data) / plain.df_resid
 
     result = cv_logit(formula, data, link=link, weights=weights)
 
