@@ -173,8 +173,8 @@ def sandwich(
     inner, remarks = parts[0], ", so few that the errors may be too small" * (fewest < FEWEST)
     if len(parts) == 2:  # Cameron, Gelbach and Miller: rows that share both are counted once
         inner = inner + parts[1] - _clustered(counted, root, dependence, dependence.clusters)
-        inner, changed = _semidefinite(inner, constant)
-        remarks += "; negative eigenvalues set to zero" * changed
+        inner, changed = _semidefinite(inner, parts, constant)
+        remarks += "; negative variances replaced by one-way ones" * changed
     sizes = " and ".join(f"{count:,}" for count in counts.clusters)
     words = f"clustered by {names} (CR1, {sizes} clusters{remarks})"
     inner = inner * fewest / (fewest - 1) * (n - 1) / (n - k)
@@ -213,21 +213,27 @@ def _clustered(
     return inner
 
 
-def _semidefinite(inner: Floats, constant: bool) -> tuple[Floats, bool]:
-    """`inner` without negative eigenvalues, and whether that changed the slopes' covariance.
+def _semidefinite(inner: Floats, one_way: list[Floats], constant: bool) -> tuple[Floats, bool]:
+    """A two-way sum without negative variances, and whether that changed the slopes' covariance.
 
-    The constant is mended last, so that it alone never changes the errors of the slopes.
+    A direction of negative variance gets the larger of its `one_way` variances, since zero would
+    make it look exactly known. The constant is mended last, so that it never changes the slopes'.
     """
     inner, slopes = inner.copy(), slice(int(constant), None)
     values, vectors = np.linalg.eigh(inner[slopes, slopes])
-    tiny = 1e-10 * values.max(initial=0)
-    inner[slopes, slopes] = (vectors * values.clip(0)) @ vectors.T
+    tiny = 1e-10 * np.abs(values).max(initial=0)
+    negative = values < -tiny
+    larger = np.maximum(*(np.vecdot(vectors, v[slopes, slopes] @ vectors, axis=0) for v in one_way))
+    values = np.where(negative, larger, values)
+    inner[slopes, slopes] = (vectors * values) @ vectors.T
     if constant:
         positive = values > tiny
         shared = inner[0, slopes] @ vectors[:, positive]
         inner[0, slopes] = inner[slopes, 0] = vectors[:, positive] @ shared
-        inner[0, 0] = max(inner[0, 0], shared @ (shared / values[positive]))
-    return inner, bool(values.min(initial=0) < -tiny)
+        explained = shared @ (shared / values[positive])
+        if inner[0, 0] < explained:
+            inner[0, 0] = max(explained, *(part[0, 0] for part in one_way))
+    return inner, bool(negative.any())
 
 
 def _scores(rows: ScoredRows, root: Floats) -> Iterator[Floats]:

@@ -47,7 +47,16 @@ def test_two_way_clusters_share_the_factor_of_the_fewer(make):
 def test_two_way_clusters_never_give_a_negative_variance(data):
     covariance = of(smf.ols("y ~ C(year)", data).fit(), cluster=data.firm, cluster_1=data.year)
     assert np.linalg.eigvalsh(covariance.matrix).min() > -1e-12
-    assert "negative eigenvalues" in covariance.description
+    assert "negative variances" in covariance.description
+
+
+def test_a_negative_two_way_variance_gives_way_to_the_larger_one_way_variance():
+    firm, year = np.divmod(np.arange(36), 6)
+    y = (-1.0) ** (firm + year) + 0.01 * firm  # a chequerboard cancels within firms and years
+    data = pd.DataFrame({"y": y, "firm": firm, "year": year})
+    model = smf.ols("y ~ 1", data)
+    by_firm = model.fit(cov_type="cluster", cov_kwds={"groups": firm})
+    assert_allclose(of(model.fit(), cluster=data.firm, cluster_1=data.year).se, by_firm.bse)
 
 
 def test_bad_input(data):
