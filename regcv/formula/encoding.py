@@ -51,7 +51,8 @@ def encode(value: Any) -> Any:
         return _typed("dict" if isinstance(value, dict) else "series", pairs)
     if isinstance(value, datetime.datetime | np.datetime64):
         moment = pd.Timestamp(value)
-        return _typed("timestamp", moment.isoformat(), zone=getattr(moment.tz, "key", None))
+        zone = getattr(moment.tz, "key", None) or getattr(moment.tz, "zone", None)  # or pytz's
+        return _typed("timestamp", moment.isoformat(), zone=zone)
     if isinstance(value, datetime.date | datetime.time):
         return _typed("date" if isinstance(value, datetime.date) else "time", value.isoformat())
     if isinstance(value, datetime.timedelta | np.timedelta64):

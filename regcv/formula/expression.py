@@ -11,7 +11,7 @@ import pandas as pd
 
 from regcv.arrays import Ints, Mask
 from regcv.errors import RegcvError
-from regcv.formula.frames import aligned
+from regcv.formula.frames import aligned, detached
 from regcv.formula.program import Program
 from regcv.formula.scope import Captured, own_version
 from regcv.formula.table import Table
@@ -122,8 +122,8 @@ class Expression:
             # Code that handles missing values itself sees them as NaN, whatever the dtype.
             exact = exact and (name in self.program.required or not is_missing(value).any())
             exact = exact or (single and is_float32(value))
-            # A shallow copy keeps code that assigns to its argument away from the data.
-            return plain(value, exact=exact).copy(deep=False) if value.ndim == 1 else value
+            # The copy keeps code that assigns to its argument away from the data.
+            return detached(plain(value, exact=exact)) if value.ndim == 1 else value
 
         def compared(value: Any) -> Any:
             if _is_array(value) and len(value) == len(index):

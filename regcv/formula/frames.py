@@ -4,13 +4,23 @@ Of a Polars frame or an Arrow table, only the columns that a call uses are conve
 """
 
 from collections.abc import Hashable, Iterable, Mapping
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
 from regcv.errors import RegcvError
+
+_Pandas = TypeVar("_Pandas", bound="pd.Series[Any] | pd.DataFrame")
+
+
+def detached(values: _Pandas) -> _Pandas:
+    """A Series or frame that shares no later change with the original.
+
+    From pandas 3 on this copies no data, since pandas then copies whatever is about to be changed.
+    """
+    return values.copy(deep=int(pd.__version__.split(".")[0]) < 3)  # type: ignore[return-value]
 
 
 def is_partitioned(data: Any) -> bool:
@@ -73,7 +83,7 @@ def as_frame(data: Any, columns: Iterable[Hashable] | None = None) -> pd.DataFra
     wanted = set(names if columns is None else columns)
     if isinstance(data, pd.DataFrame):
         if wanted.issuperset(names):
-            return data.copy(deep=False)
+            return detached(data)
         return data.take([j for j, name in enumerate(names) if name in wanted], axis=1)
     if _is_polars(data):
         read = {name: _from_polars(data.get_column(name)) for name in names if name in wanted}

@@ -13,6 +13,7 @@ import pandas as pd
 import patsy.builtins
 from patsy.util import no_pickling
 
+from regcv.formula.frames import detached
 from regcv.formula.transforms import bs, center, poly, standardize
 from regcv.formula.values import C
 
@@ -44,7 +45,7 @@ def look_up(name: str, scope: Mapping[str, Any], *, called: bool) -> Any:
         return BUILT_IN[name]
     value = scope[name]
     if isinstance(value, pd.Series | pd.DataFrame):
-        return value.copy(deep=False)
+        return detached(value)
     if isinstance(value, np.ndarray | list | dict | set):
         return copy.copy(value)
     return own_version(value)

@@ -39,6 +39,7 @@ def test_same_matrix_and_names_as_patsy(build, rebuild, frame, text):
     assert_allclose(rebuild(design, frame.iloc[5:7])[0], x[5:7], atol=1e-13)
 
 
+@pytest.mark.skipif(pd.__version__ < "3", reason="without copy-on-write the data must be copied")
 def test_a_tall_matrix_is_built_without_a_second_copy(build):
     rng = np.random.default_rng(0)
     data = pd.DataFrame(rng.integers(0, 9, size=(60_000, 50))).add_prefix("x")
