@@ -189,8 +189,3 @@ def _informed_rows(model: Model, chunk: Chunk) -> Rows:
 
 def _codes(chunk: Chunk) -> dict[str, Any]:
     return {role: key.values for role, key in chunk.design.keys.items()}
-
-
-def standard_errors(final: FinalFit, horizon: int) -> tuple[Floats, str]:
-    covariance = Linearization(final, final.data.columns(), horizon).covariance
-    return covariance.se, covariance.description
