@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from regcv.arrays import Floats, Ints, Invariance
-from regcv.data.absorber import Absorber, Effects
+from regcv.data.absorber import Absorber
+from regcv.data.effects import Effects
 from regcv.families.family import Family
 from regcv.formula import Design
 from regcv.linalg.reading import Read, reader, typical_values, with_columns
@@ -85,7 +86,7 @@ class Chunk:
             rows = replace(rows, read=with_columns(rows.read, 1 + columns, values, self.shift))
         if change is not None:
             rows = rows.transformed(change)
-        effects = self.absorber.fit(rows)
+        effects = self.absorber.before_fit(rows)
         return effects.removed_from(rows), effects
 
     @cached_property

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from regcv.arrays import Codes, Floats, Ints, Invariance
-from regcv.data.absorber import Absorber
+from regcv.data.absorber import Absorber, absorber_for
 from regcv.data.cache import Cache
 from regcv.data.chunk import Chunk, typical_row
 from regcv.data.membership import Membership
@@ -157,7 +157,9 @@ class InMemory(Data):
         cls, design: Design, family: Family, passed: int, within: bool, progress: bool
     ) -> InMemory:
         weights = None if design.weights is None else design.weights / design.weights.mean()
-        absorber = Absorber(numbered(design.keys, "absorb"), within)
+        absorber = absorber_for(
+            numbered(design.keys, "absorb"), family, within, design.keys.get("time")
+        )
         chunk = Chunk(design, family, typical_row(design, family), weights, absorber)
         return cls(chunk, passed, progress)
 

@@ -31,7 +31,7 @@ MAX_CROSSED = 8  # categorical factors in a term, whose 2^k subsets patsy compar
 MAX_COLUMNS = 1_000_000
 MAX_CELLS = 2_000_000_000  # numbers that the design stores: 16 GB
 # A subterm whose categorical factors give this many columns is stored as level numbers.
-WIDE = MAX_COLUMNS
+WIDE = 32
 
 
 @dataclass(frozen=True, eq=False)

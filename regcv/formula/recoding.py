@@ -22,7 +22,7 @@ from regcv.arrays import Floats, Mask
 from regcv.formula.contrasts import coding_of_subset, reference_can_move
 from regcv.formula.layout import Factor, Layout
 from regcv.linalg.coding import Dummies
-from regcv.linalg.recoding import RecodedTerm, Recoding
+from regcv.linalg.recoding import CANCELLED, RecodedTerm, Recoding
 
 
 def needs_recoding(layout: Layout, level_weights: Floats) -> Mask:
@@ -97,4 +97,5 @@ def _change(factor: Factor, full: bool, present: Mask) -> Floats | None:
     if np.array_equal(old[:, places], own.matrix):
         return new.any(axis=0).astype(float)
     change = np.linalg.lstsq(old, new)[0].astype(float, copy=False)
+    change[np.abs(change) < CANCELLED * np.abs(change).max()] = 0  # rounding error of a zero
     return change if np.allclose(old @ change, new, atol=1e-10 * np.abs(new).max()) else None

@@ -12,10 +12,9 @@ acts along that factor's axis.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -86,9 +85,6 @@ class Dummies:
         constant = effects[..., self.reference, None]
         return np.concatenate([constant, self.column_sums(effects) - constant], axis=-1)
 
-    def __iter__(self) -> Iterator[Any]:
-        return iter((self.matrix, self.suffixes))
-
 
 @dataclass(frozen=True, eq=False)
 class Contrast:
@@ -131,9 +127,6 @@ class Contrast:
             return np.linalg.inv(basis).astype(float, copy=False)
         except np.linalg.LinAlgError:  # it is not square, or it is singular
             return None
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter((self.matrix, self.suffixes))
 
 
 Coding = Dummies | Contrast

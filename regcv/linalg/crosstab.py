@@ -44,19 +44,19 @@ class Pattern:
 
     @cached_property
     def _numbered(self) -> Any:
-        """The whole matrix in compressed rows, holding the number of each entry plus 1."""
+        """The whole matrix in compressed rows, holding the number of each entry."""
         from scipy import sparse
 
         (off,) = np.nonzero(self.first != self.second)
         rows = np.concatenate([self.first, self.second[off]], dtype=np.int32)
         columns = np.concatenate([self.second, self.first[off]], dtype=np.int32)
-        numbers = np.concatenate([np.arange(len(self.first)), off]) + 1
+        numbers = np.concatenate([np.arange(len(self.first)), off])
         return sparse.csc_array((numbers, (rows, columns)), (self.size,) * 2).T
 
-    def matrix(self, values: Floats) -> Any:
-        """The symmetric matrix with these entries, as a scipy array of compressed rows."""
-        numbered = self._numbered
-        parts = np.append(0, values).take(numbered.data), numbered.indices, numbered.indptr
+    def matrix(self, values: Floats, rows: Ints | None = None) -> Any:
+        """The symmetric matrix with these entries, or some of its rows, as a scipy CSR array."""
+        numbered = self._numbered if rows is None else self._numbered[rows]
+        parts = values.take(numbered.data), numbered.indices, numbered.indptr
         return type(numbered)(parts, numbered.shape)
 
     def dense(self, values: Floats) -> Floats:

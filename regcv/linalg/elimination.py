@@ -22,7 +22,7 @@ from scipy import linalg, sparse
 
 from regcv.arrays import Floats, Ints, Mask
 from regcv.errors import RegcvError
-from regcv.linalg.blocks import NO_COLUMN
+from regcv.linalg.blocks import MAX_DENSE, NO_COLUMN
 from regcv.linalg.moments import MAGNIFICATION, ImpreciseError
 from regcv.runtime import checkpoint
 
@@ -133,6 +133,13 @@ class Elimination:
         return coefs.T
 
     def _regress(self, targets: Ints) -> Floats:
+        if 4 * len(targets) * len(self._squares) > MAX_DENSE:  # a solution takes four such arrays
+            raise RegcvError(
+                f"The fit would have to regress {len(targets):,} columns, which are penalised or "
+                f"redundant, on up to {len(self._squares):,} others, past the limit of "
+                f"{MAX_DENSE * 8e-9:.1f} GB. Leave out any factor that is nested in another, or "
+                "pass the factors with many levels as absorb=."
+            )
         coefs = self._solve(self._matrix[targets].toarray())
         if self._magnification <= MAGNIFICATION or self._rows is None:
             return coefs

@@ -144,6 +144,10 @@ class Moments:
         sums = np.vecdot(self.products, first[..., None, :]) if self.rooted else first
         return sums / self.weight[..., None]
 
+    def products_of(self, columns: Ints) -> Floats:
+        """(S, k, d) some rows of A, for moments that are not rooted."""
+        return self.products[:, columns]
+
     def magnitudes(self, squares: Floats) -> Floats:
         """(..., d) each column's norm before the shift. Its rounding error is in proportion."""
         level = self.shift**2 if self.spread is None else self.shift**2 + self.spread

@@ -131,13 +131,15 @@ def span_of(moments: Moments, columns: Ints) -> Span:
     present = np.sqrt(squares[:, columns]) > NOISE * magnitudes[:, columns]
     if moments.rooted:
         return _by_qr(moments.products, columns, present, magnitudes[:, columns])
+    is_sparse, few = isinstance(moments, SparseMoments), len(columns) < MANY_COLUMNS
+    if few or not is_sparse:
+        try:
+            return _by_cholesky(moments, columns, present)
+        except ImpreciseError:
+            if few and not is_sparse:
+                raise
     if isinstance(moments, SparseMoments):
         return SparseSpan(moments, columns, present, NOISE * magnitudes)
-    try:
-        return _by_cholesky(moments, columns, present)
-    except ImpreciseError:
-        if len(columns) < MANY_COLUMNS:
-            raise
     for s, kept in enumerate(present):
         aliased = _eliminate(moments, s, columns[kept], NOISE * magnitudes[s]).aliased
         kept &= ~np.isin(columns, aliased)
@@ -163,7 +165,7 @@ def _by_cholesky(moments: Moments, columns: Ints, kept: Mask) -> Span:
     squares = moments.squares
     norms, magnitudes = np.sqrt(squares[:, columns]), moments.magnitudes(squares)[:, columns]
     scale = np.divide(1, norms, out=np.zeros_like(norms), where=kept)
-    cross = moments.products[:, columns]
+    cross = moments.products_of(columns)
     unit = cross[:, :, columns] * scale[:, :, None] * scale[:, None, :]
     np.einsum("sii->si", unit)[:] = 1
     try:

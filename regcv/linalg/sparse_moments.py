@@ -57,6 +57,11 @@ class SparseMoments(Moments):
         """The cross-products of set s, as a scipy array of compressed rows."""
         return self.pattern.matrix(self.values[s, 0])
 
+    def products_of(self, columns: Ints) -> Floats:
+        if self.weight.size * len(columns) * self.pattern.size > MAX_DENSE:
+            refuse_dense_products(self.weight.size, self.pattern.size)
+        return np.array([self.pattern.matrix(v[0], columns).toarray() for v in self.values])
+
     def _stacks(self) -> list[Floats]:
         return [self.values, self.tally, *([self.source.cells] if self.source else [])]
 

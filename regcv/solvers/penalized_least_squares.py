@@ -18,12 +18,16 @@ from regcv.linalg.columns import Columns
 from regcv.linalg.moments import MAGNIFICATION, ImpreciseError, Moments
 from regcv.linalg.rows import BATCH_SIZE, Rows, as_slice
 from regcv.linalg.span import NOISE, span_of
+from regcv.linalg.sparse_moments import SparseMoments
 from regcv.runtime import checkpoint
 from regcv.solvers.least_squares import LeastSquares, settle_aliased
 from regcv.solvers.path import Fit, Form
 from regcv.solvers.penalized import Penalized, standardize_moments
 from regcv.solvers.penalty import Penalty
 from regcv.solvers.quadratic import PenaltyFunction, Quadratic
+
+# Wide data is solved on a dense copy of its rows, unless dummies make that more numbers than this.
+LARGEST_COPY = 2**25
 
 
 class Partialled:
@@ -40,6 +44,16 @@ class Partialled:
         self.span = span_of(moments, free)
         # (S, f, p + 1) the regression of each penalised column, and the response, on the free ones
         self.on_free = self.span.regress(targets, free)
+        self.quadratics: list[Quadratic]
+        if isinstance(moments, SparseMoments):
+            from regcv.solvers.sparse_quadratic import sparse_quadratic
+
+            found = [
+                sparse_quadratic(moments, s, free, penalized, self.on_free[s], scale[s])
+                for s in range(len(moments))
+            ]
+            self.quadratics, self.scale = [f[0] for f in found], np.array([f[1] for f in found])
+            return
         squares = moments.squares
         noise = (NOISE * moments.magnitudes(squares)[:, targets]) ** 2
         rest, left = self._residuals(moments, targets, overwrite)
@@ -77,17 +91,42 @@ class LeastSquaresProblem:
         self.training, self.columns, moments = training, columns, self._moments(training)
         self.free, self.penalized = penalty.divide(columns)
         standardized = standardize_moments(penalty, moments, self.penalized)
-        self.partialled = Partialled(
-            moments, self.free, self.penalized, standardized.scale, moments is not training
-        )
+        divided = self.free, self.penalized, standardized.scale
+        try:
+            self.partialled = Partialled(moments, *divided, overwrite=moments is not training)
+        except ImpreciseError:
+            if not isinstance(training, Rows):
+                raise
+            self.partialled = Partialled(training.as_root(), *divided, overwrite=True)
         self.standardized = replace(standardized, scale=self.partialled.scale)
 
     @staticmethod
     def _moments(training: Moments | Rows) -> Moments:
-        return training.as_root() if isinstance(training, Rows) else training
+        if not isinstance(training, Rows):
+            return training
+        if training.has_sparse_moments and len(training) * len(training.shift) > LARGEST_COPY:
+            return training.moments(rooted=False)
+        return training.as_root()
 
-    def derivatives_at_zero(self) -> tuple[Floats, Floats]:
-        quadratic = self.partialled.quadratics[0]
+    @property
+    def sizes(self) -> tuple[Ints, Floats]:
+        training = self.training
+        if isinstance(training, Rows):
+            return np.array([len(training)]), training.weights.sum(keepdims=True)
+        return training.count, training.weight
+
+    def losses(self, fit: Fit) -> Floats:
+        training = self.training
+        if isinstance(training, Rows):
+            errors = training.times(fit.coefs[0]) - training.response()
+            return (errors**2 @ training.weights)[None]
+        return training.residual_squares(fit.coefs)
+
+    def curvature(self, s: int, fit: Fit, candidate: int) -> Quadratic:
+        return self.partialled.quadratics[s]
+
+    def derivatives_at_zero(self, s: int = 0) -> tuple[Floats, Floats]:
+        quadratic = self.partialled.quadratics[s]
         return -quadratic.cross, quadratic.diagonal
 
     def solve(self, functions: Sequence[PenaltyFunction], alphas: Floats) -> Fit:
@@ -102,7 +141,13 @@ class LeastSquaresProblem:
         return self._fit([quadratic.refit(path[:, self.penalized]) for quadratic, path in pairs])
 
     def unpenalized(self) -> Fit:
-        return LeastSquares(self.columns).fit(self._moments(self.training))
+        training, fit = self.training, LeastSquares(self.columns).fit
+        try:
+            return fit(self._moments(training))
+        except ImpreciseError:
+            if not isinstance(training, Rows):
+                raise
+            return fit(training.as_root())
 
     def _fit(self, paths: Sequence[Floats]) -> Fit:
         """All the coefficients, from each set's (L, p) standardised slopes, which are used up."""

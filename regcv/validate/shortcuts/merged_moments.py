@@ -12,9 +12,9 @@ from functools import partial
 import numpy as np
 
 from regcv.arrays import Floats
-from regcv.data.absorber import Effects
 from regcv.data.chunk import Chunk
 from regcv.data.data import Data
+from regcv.data.effects import Effects
 from regcv.data.moments import batches, can_hold, cell_moments, split_moments
 from regcv.linalg.moments import Moments, with_qr_fallback
 from regcv.solvers.path import Fit, Path
@@ -81,6 +81,7 @@ def _from_moments(data: Data, fit: Fit, train: Moments, test: Moments) -> Scores
         train_loss=train.residual_squares(fit.coefs) if single else None,
         coefs=fit.coefs[:, 0] if single else None,
         events=events,
+        choice=fit.choice,
         routes=frozenset(["QR" if train.rooted else "moments"]),
     )
 
