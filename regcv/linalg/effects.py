@@ -14,7 +14,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from itertools import combinations, pairwise
+from itertools import combinations, combinations_with_replacement, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,12 +28,13 @@ TOLERANCE = 1e-12  # of the normal equations' residual, relative to the size of 
 MAX_ITERATIONS = 20_000
 
 
-class _CrossTabulation(NamedTuple):
-    """The cells of two factors that have rows, in the layout of a sparse CSR matrix."""
+class _Cells(NamedTuple):
+    """The cells of the cross-tabulation of two factors."""
 
     cell: Ints  # (n,) the cell that each row is in
-    columns: Ints  # (cells,) each cell's level of the second factor
-    row_starts: Ints  # where the cells of each level of the first factor begin
+    count: int
+    # Unless most cells have rows, only those that do are kept, in the layout of a CSR matrix.
+    sparse: tuple[Ints, Ints] | None
 
 
 class Factors:
@@ -48,26 +49,27 @@ class Factors:
         return len(self.codes)
 
     @cached_property
-    def cross_tabulations(self) -> dict[tuple[int, int], _CrossTabulation]:
-        tables = {}
-        for f, g in combinations(range(len(self)), 2):
-            width, possible = self.sizes[g], self.sizes[f] * self.sizes[g]
-            key = self.codes[f].astype(np.int64) * width + self.codes[g]
-            if possible <= 4 * len(key):  # counting is quicker than sorting
-                occurs = np.bincount(key, minlength=possible) > 0
-                found, cell = np.flatnonzero(occurs), (np.cumsum(occurs) - 1)[key]
-            else:
-                found, cell = np.unique(key, return_inverse=True)
-            starts = np.searchsorted(found, np.arange(self.sizes[f] + 1) * width)
-            tables[f, g] = _CrossTabulation(
-                cell, (found % width).astype(np.int32), starts.astype(np.int32)
-            )
-        return tables
+    def pairs(self) -> dict[tuple[int, int], _Cells]:
+        """The cells of each pair of factors."""
+        return {(f, g): self._cells(f, g) for f, g in combinations(range(len(self)), 2)}
+
+    def _cells(self, f: int, g: int) -> _Cells:
+        width, possible = self.sizes[g], self.sizes[f] * self.sizes[g]
+        key = self.codes[f].astype(np.int64) * width + self.codes[g]
+        if possible > 4 * len(key):
+            found, cell = np.unique(key, return_inverse=True)
+        else:  # counting is quicker than sorting
+            occurs = np.bincount(key, minlength=possible) > 0
+            if possible <= 4 * np.count_nonzero(occurs):
+                return _Cells(key, possible, None)
+            found, cell = np.flatnonzero(occurs), (np.cumsum(occurs) - 1)[key]
+        starts = np.searchsorted(found, np.arange(self.sizes[f] + 1) * width)
+        return _Cells(cell, len(found), ((found % width).astype(np.int32), starts.astype(np.int32)))
 
     def tabulate(self, index: Ints | slice, weights: Floats | None) -> Floats:
         """The total weight of rows `index` at each level, and then in each pair of levels."""
         margins = list(zip(self.codes, self.sizes, strict=True))
-        margins += [(t.cell, len(t.columns)) for t in self.cross_tabulations.values()]
+        margins += [(cells.cell, cells.count) for cells in self.pairs.values()]
         totals = [np.bincount(codes[index], weights, size) for codes, size in margins]
         return np.concatenate(totals, dtype=float)
 
@@ -118,9 +120,9 @@ class NormalEquations:
             first, others = effects[self._first], effects[self._others]
             target = tolerance**2 * np.einsum("lk,lk->k", effects, sums) + floor
             others[:] = self._conjugate_gradients(
-                sums[self._others] - self._cross.T @ first, target
+                sums[self._others] - self._to_others(first), target
             )
-            first -= self._shares @ others
+            first -= self._to_first(others, self._shares)
         return effects
 
     def identify(self, effects: Floats) -> Floats:
@@ -160,96 +162,129 @@ class NormalEquations:
         variances = self._inverse[codes[0]]
         if len(codes) == 1:
             return variances
-        from scipy import sparse
-
-        # The other factors' dummies, less their means within the levels of the first.
-        own = [
-            sparse.eye_array(size, format="csr")[c]
-            for c, size in zip(codes[1:], self.factors.sizes[1:], strict=True)
-        ]
-        within = sparse.hstack(own, format="csr") - self._shares[codes[0]]
-        count = within.shape[1]
+        # Add the part of the other factors' dummies that the first factor does not explain.
+        count = self.factors.levels - self.factors.sizes[0]
+        inverse = None
+        if count <= min(len(index), 2000):
+            inverse = np.linalg.pinv(self._reduced_product(count)(np.eye(count)), 1e-11, True)
         step = max(1, 2**21 // count)  # rows whose dummies take 16 MB
-        inverse = np.linalg.pinv(self._reduced.toarray(), 1e-11, True) if count <= 2000 else None
-        for start in range(0, len(index), step):
-            some = within[start : start + step]
-            sides = some.toarray().T
+        for some in (slice(start, start + step) for start in range(0, len(index), step)):
+            sides = -np.vstack([_dense(shares[codes[0][some]]).T for shares in self._shares])
+            for levels, own in zip(self._among, codes[1:], strict=True):
+                sides[levels][own[some], np.arange(sides.shape[1])] += 1
             if inverse is None:
                 solved = self._conjugate_gradients(sides, TOLERANCE**2 * self._squares(sides))
             else:
-                solved = (some @ inverse).T
-            variances[start : start + step] += np.einsum("lk,lk->k", sides, solved)
+                solved = inverse @ sides
+            variances[some] += np.einsum("lk,lk->k", sides, solved)
         return variances
 
     @cached_property
     def _tables(self) -> dict[tuple[int, int], Any]:
-        """The weighted cross-tabulation of each pair of factors, as a sparse matrix."""
-        from scipy.sparse import csr_array
+        """The weighted cross-tabulation of each pair of factors, as a dense or sparse matrix."""
+        tables: dict[tuple[int, int], Any] = {}
+        start, sizes = self.factors.levels, self.factors.sizes
+        for (f, g), cells in self.factors.pairs.items():
+            weights = self._tabulation[start : (start := start + cells.count)]
+            if cells.sparse is None:
+                tables[f, g] = weights.reshape(sizes[f], sizes[g])
+                continue
+            from scipy.sparse import csr_array
 
-        tables, start, sizes = {}, self.factors.levels, self.factors.sizes
-        for (f, g), layout in self.factors.cross_tabulations.items():
-            weights = self._tabulation[start : (start := start + len(layout.columns))]
-            parts = weights, layout.columns, layout.row_starts
-            tables[f, g] = csr_array(parts, shape=(sizes[f], sizes[g]), copy=True)
+            tables[f, g] = csr_array((weights, *cells.sparse), (sizes[f], sizes[g]), copy=True)
             tables[f, g].eliminate_zeros()
         return tables
 
     @cached_property
-    def _cross(self) -> Any:
-        """The first factor against all the others."""
-        from scipy.sparse import hstack
-
-        tables = [table for (f, _), table in self._tables.items() if f == 0]
-        return hstack(tables, format="csr") if tables[1:] else tables[0]
+    def _among(self) -> list[slice]:
+        """Where each of the other factors is among their own stacked levels."""
+        first = self.factors.sizes[0]
+        return [slice(at.start - first, at.stop - first) for at in self.factors.slices[1:]]
 
     @cached_property
-    def _shares(self) -> Any:
+    def _cross(self) -> list[Any]:
+        """The first factor's table with each of the others."""
+        return [table for (f, _), table in self._tables.items() if f == 0]
+
+    @cached_property
+    def _shares(self) -> list[Any]:
         """The same, with each row divided by its level's weight."""
-        shares = self._cross.copy()
-        shares.data *= np.repeat(self._inverse[self._first], np.diff(shares.indptr))
+        inverse, shares = self._inverse[self._first], []
+        for table in self._cross:
+            if isinstance(table, np.ndarray):
+                shares.append(table * inverse[:, None])
+            else:
+                shares.append(table.copy())
+                shares[-1].data *= np.repeat(inverse, np.diff(table.indptr))
         return shares
 
+    def _to_others(self, first: Floats) -> Floats:
+        """What effects of the first factor add to the sums at the other factors' levels."""
+        return np.vstack([table.T @ first for table in self._cross])
+
+    def _to_first(self, others: Floats, tables: Sequence[Any]) -> Floats:
+        """The reverse: with `_cross` as `tables` in sums, and with `_shares` in means."""
+        total, *more = (table @ others[at] for table, at in zip(tables, self._among, strict=True))
+        for part in more:
+            total += part
+        return total
+
+    def _within_others(self, others: Floats) -> Floats:
+        """What effects of the other factors add to the sums at their own levels."""
+        sums = self.weights[self._others, None] * others
+        for (f, g), table in self._tables.items():
+            if f:
+                sums[self._among[f - 1]] += table @ others[self._among[g - 1]]
+                sums[self._among[g - 1]] += table.T @ others[self._among[f - 1]]
+        return sums
+
     @cached_property
-    def _among_others(self) -> Any:
-        """The block of DᵀW D that belongs to the other factors."""
-        from scipy.sparse import block_array, diags_array
-
-        def block(f: int, g: int) -> Any:
-            if f == g:
-                return diags_array(self.weights[self.factors.slices[f]], format="csr")
-            return self._tables[f, g] if f < g else self._tables[g, f].T
-
-        others = range(1, len(self.factors))
-        if len(others) == 1:
-            return block(1, 1)
-        return block_array([[block(f, g) for g in others] for f in others], format="csr")
-
-    @cached_property
-    def _reduced(self) -> Any:
-        """That block once the first factor is eliminated (its Schur complement)."""
-        return self._among_others - self._cross.T.tocsr() @ self._shares
+    def _explained(self) -> dict[tuple[int, int], Any]:
+        """By pair of other factors, the part of their block that the first factor explains."""
+        pairs = combinations_with_replacement(range(len(self._cross)), 2)
+        return {(f, g): _transposed(self._cross[f]) @ self._shares[g] for f, g in pairs}
 
     def _reduced_product(self, columns: int) -> Callable[[Floats], Floats]:
-        """Multiplication by `_reduced`, which is formed only if that saves work."""
-        cross, shares, among = self._cross, self._shares, self._among_others
-        cells = np.diff(cross.indptr).astype(float)
-        if "_reduced" in vars(self) or cells @ cells < 5 * columns * cross.nnz:
-            return self._reduced.__matmul__
-        transposed = cross.T
-        return lambda values: among @ values - transposed @ (shares @ values)
+        """Multiplication by the others' block once the first factor is eliminated.
+
+        That matrix, the Schur complement, is formed only if it saves work on so many `columns`.
+        """
+        cells = np.zeros(self.factors.sizes[0])  # in each row of the first factor's tables
+        for table in self._cross:
+            cells += table.shape[1] if isinstance(table, np.ndarray) else np.diff(table.indptr)
+        if "_explained" not in vars(self) and cells @ cells > 5 * columns * cells.sum():
+            return lambda v: (
+                self._within_others(v) - self._to_others(self._to_first(v, self._shares))
+            )
+
+        def times(values: Floats) -> Floats:
+            product = self._within_others(values)
+            for (f, g), block in self._explained.items():
+                product[self._among[f]] -= block @ values[self._among[g]]
+                if f != g:
+                    product[self._among[g]] -= block.T @ values[self._among[f]]
+            return product
+
+        return times
 
     @cached_property
     def _preconditioner(self) -> Floats:
-        """The inverse of `_reduced`'s diagonal, or 0 for a level that the first factor explains."""
-        cross, weights = self._cross, self.weights[self._others]
-        left = weights - np.bincount(cross.indices, cross.data * self._shares.data, len(weights))
+        """The inverse of that matrix's diagonal; 0 for a level that the first factor explains."""
+        weights = self.weights[self._others]
+        explained = [
+            np.einsum("lk,lk->k", table, shares)
+            if isinstance(table, np.ndarray)
+            else np.bincount(table.indices, table.data * shares.data, table.shape[1])
+            for table, shares in zip(self._cross, self._shares, strict=True)
+        ]
+        left = weights - np.concatenate(explained)
         return np.divide(1, left, out=np.zeros(len(left)), where=left > 1e-12 * weights)[:, None]
 
     def _squares(self, sides: Floats) -> Floats:
         return self._inverse[self._others] @ (sides * sides)
 
     def _conjugate_gradients(self, sides: Floats, target: Floats) -> Floats:
-        """Solve `_reduced` for each column of `sides`, until `_squares` of its residual is met."""
+        """Solve the reduced equations for each column of `sides`, to a `target` in `_squares`."""
         times, scale = self._reduced_product(sides.shape[1]), self._preconditioner
         solution, residual = np.zeros(sides.shape), sides * (scale > 0)
         direction = residual * scale
@@ -279,8 +314,16 @@ class NormalEquations:
         def leftover(effects: Floats) -> Floats:
             """The part of some effects that leaves no trace in the rows."""
             first, others = effects[self._first], effects[self._others]
-            on_first = self.weights[self._first, None] * first + self._cross @ others
-            on_others = self._cross.T @ first + self._among_others @ others
+            on_first = self.weights[self._first, None] * first + self._to_first(others, self._cross)
+            on_others = self._to_others(first) + self._within_others(others)
             return effects - self.solve(np.vstack([on_first, on_others]))
 
         return NullSpace(self._tables, self.factors.slices, self.seen, leftover)
+
+
+def _dense(table: Any) -> Floats:
+    return table if isinstance(table, np.ndarray) else table.toarray()
+
+
+def _transposed(table: Any) -> Any:
+    return table.T if isinstance(table, np.ndarray) else table.T.tocsr()

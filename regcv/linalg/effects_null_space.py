@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from regcv.arrays import Floats, Mask
+from regcv.arrays import Floats, Ints, Mask
 from regcv.errors import RegcvError
 
 MAX_NUMBERS = 50_000_000  # in the dense matrices below
@@ -82,18 +82,28 @@ class NullSpace:
 def _connected_sets(table: Any, first: slice, second: slice, seen: Mask) -> Any:
     """A sparse column of unit length for each connected set: + on one factor and - on the other."""
     from scipy.sparse import csr_array
-    from scipy.sparse.csgraph import connected_components
 
-    rows, columns = table.shape
-    starts = np.append(table.indptr, np.full(columns, table.nnz, table.indptr.dtype))
-    graph = csr_array((table.data, table.indices + rows, starts), shape=(rows + columns,) * 2)
-    levels, signs = np.r_[first, second], np.repeat([1.0, -1.0], [rows, columns])
+    levels, signs = np.r_[first, second], np.repeat([1.0, -1.0], table.shape)
     has_rows = seen[levels]
-    labels = connected_components(graph, directed=False)[1][has_rows]
+    labels = _components(table)[has_rows]
     lengths = np.sqrt(np.bincount(labels))
     number = np.cumsum(lengths > 0) - 1  # a level without rows is no set
     entries = signs[has_rows] / lengths[labels], (levels[has_rows], number[labels])
     return csr_array(entries, shape=(len(seen), number[-1] + 1))
+
+
+def _components(table: Any) -> Ints:
+    """The connected set of each row of a cross-tabulation, and then of each column."""
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import connected_components
+
+    rows, columns = table.shape
+    if isinstance(table, np.ndarray):  # columns are joined by the rows that they share
+        of_column = connected_components(table.T @ table > 0, directed=False)[1]
+        return np.append(of_column[table.argmax(axis=1)], of_column)
+    starts = np.append(table.indptr, np.full(columns, table.nnz, table.indptr.dtype))
+    graph = csr_array((table.data, table.indices + rows, starts), shape=(rows + columns,) * 2)
+    return connected_components(graph, directed=False)[1]
 
 
 def _refuse_past_limit(rows: int, columns: int) -> None:
