@@ -1,5 +1,6 @@
 """Cross-validation for regression formulas."""
 
+from regcv import report  # noqa: F401  (it registers how results are shown)
 from regcv.api.compare import compare
 from regcv.api.logit import cv_logit
 from regcv.api.penalized import cv_elastic_net, cv_lasso, cv_ridge

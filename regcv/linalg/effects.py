@@ -209,7 +209,8 @@ class NormalEquations:
     @cached_property
     def _shares(self) -> list[Any]:
         """The same, with each row divided by its level's weight."""
-        inverse, shares = self._inverse[self._first], []
+        inverse = self._inverse[self._first]
+        shares: list[Any] = []
         for table in self._cross:
             if isinstance(table, np.ndarray):
                 shares.append(table * inverse[:, None])

@@ -54,11 +54,6 @@ class Result(Immutable, Displayed):
         method = self._validation.job.method.name
         return f"<{method} {formula!r}, n={self.nobs:,}, {self.scheme}: {shown}>"
 
-    def _view(self) -> Any:
-        from regcv.results.display.single import ResultView
-
-        return ResultView(self)
-
     def _headline(self) -> dict[str, float]:
         """The measures that ``repr`` shows."""
         return {self._validation.data.family.loss_name: self._validation.loss}

@@ -9,6 +9,7 @@ import numpy as np
 
 from regcv.arrays import Floats
 from regcv.formula import index_labels, no_change
+from regcv.formula.keys import OUTER
 from regcv.validate.job import Job, column_names
 from regcv.validate.run import Run
 from regcv.validate.scoring import split_sums
@@ -131,5 +132,8 @@ def _last_known(job: Job, run: Run) -> Floats | None:
     known = no_change(job.formula, frame, forecast.time, forecast.horizon, data.design.rows, unit)
     if known is None or np.isnan(known).all():
         return None
+    periods = (data.keys.get(OUTER + "time") or data.keys["time"]).labels
+    if unit is None and len(np.unique(known)) <= len(periods) < len(np.unique(data.design.rows)):
+        return None  # the rows of a period are different units, and nothing says which
     with np.errstate(divide="ignore"):  # a count of 0 would call every other count impossible
         return None if np.isinf(run.family.link(known)).any() else known

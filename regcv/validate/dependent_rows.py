@@ -96,7 +96,8 @@ def _share_copied(data: Data) -> float:
     # Of the pairs with equal regressors, about this many would have an equal response by chance.
     alike = _pairs(regressors)
     by_chance = alike * same_response / (len(index) * (len(index) - 1) / 2)
-    nearly_all = alike - by_chance >= 10 and copies - by_chance > 0.95 * (alike - by_chance)
+    possible = min(alike, same_response) - by_chance
+    nearly_all = possible >= 10 and copies - by_chance > 0.95 * possible
     return float(share) if copies > 20 * by_chance or nearly_all else 0.0
 
 

@@ -1,0 +1,133 @@
+"""absorb= with several factors, against dummies in plain numpy."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from regcv import KFold, RegcvError, RegcvWarning, Rolling, cv_lasso, cv_ols
+from regcv.linalg import effects
+
+pytestmark = pytest.mark.filterwarnings("ignore::regcv.RegcvWarning")
+
+
+@pytest.fixture
+def jobs():
+    rng = np.random.default_rng(5)
+    worker, year = np.divmod(np.arange(480), 8)
+    firm = np.where(rng.random(480) < 0.3, rng.integers(12, size=480), worker % 12)
+    frame = pd.DataFrame({"worker": worker, "year": year, "firm": firm})
+    frame["x"] = rng.normal(size=480) + 0.1 * firm
+    frame["y"] = frame.x + np.sin(worker) + np.cos(firm) + 0.2 * year + rng.normal(size=480)
+    return frame.assign(w=rng.uniform(0.5, 2, 480), fold=(worker + year) % 4)
+
+
+def design(frame, factors):
+    dummies = [pd.get_dummies(frame[factor], dtype=float) for factor in factors]
+    return np.column_stack([frame.x, *dummies])
+
+
+def fit(x, frame, rows):
+    root = np.sqrt(frame.w.to_numpy()[rows])
+    x = x[rows] * root[:, None]
+    return np.linalg.pinv(x.T @ x, 1e-10, hermitian=True) @ x.T @ (frame.y[rows] * root)
+
+
+@pytest.mark.parametrize("cv", ["fold", "loo"])
+@pytest.mark.parametrize("factors", [["firm", "worker"], ["year", "worker", "firm"]])
+def test_predictions_equal_those_with_dummies(jobs, factors, cv):
+    x, labels = design(jobs, factors), jobs.fold if cv == "fold" else jobs.index
+    result = cv_ols("y ~ x", jobs, cv, absorb=factors, weights="w")
+    for label in range(4):
+        held = np.asarray(labels == label)
+        assert_allclose(result.predictions[held], x[held] @ fit(x, jobs, ~held), atol=1e-9)
+    assert_allclose(result.predict(jobs), x @ fit(x, jobs, jobs.w > 0), atol=1e-9)
+
+
+def test_the_intercept_and_effects_add_up_to_the_predictions(jobs):
+    result = cv_ols("y ~ x", jobs, absorb=["firm", "worker"], weights="w")
+    parts = [jobs[name].map(values) for name, values in result.effects.items()]
+    assert list(result.effects) == ["firm", "worker"]
+    assert_allclose([np.average(part, weights=jobs.w) for part in parts], 0, atol=1e-12)
+    x = design(jobs, ["firm", "worker"])
+    total = result.params.Intercept + result.params.x * jobs.x + sum(parts)
+    assert_allclose(total, x @ fit(x, jobs, jobs.w > 0), atol=1e-9)
+
+
+def test_age_period_and_cohort_lose_one_more_degree_of_freedom(jobs):
+    jobs = jobs.assign(cohort=jobs.worker % 9, age=jobs.year - jobs.worker % 9)
+    factors = ["age", "year", "cohort"]
+    rank = np.linalg.matrix_rank(design(jobs, factors))
+    assert cv_ols("y ~ x", jobs, absorb=factors).fit.df_resid == len(jobs) - rank
+
+
+def test_disconnected_sets_do_not_depend_on_names_or_order(jobs):
+    jobs["firm"] = jobs.worker // 10 * 2 + (np.arange(480) % 16 == 3)
+    jobs.loc[jobs.fold == 0, "firm"] = (jobs.firm + 2) % 12  # only these rows connect the sets
+    expected = cv_ols("y ~ x + C(firm) + C(worker)", jobs, "fold").predictions
+    renamed = jobs.assign(firm=-jobs.firm, worker=jobs.worker * 7 % 60)
+    for frame, factors in [(jobs, ["firm", "worker"]), (renamed, ["worker", "firm"])]:
+        assert_allclose(cv_ols("y ~ x", frame, "fold", absorb=factors).predictions, expected)
+
+
+def test_a_huge_validation_value_does_not_reach_its_own_fit(jobs):
+    how = {"absorb": ["worker", "firm"], "weights": "w"}
+    spoilt = jobs.assign(y=jobs.y.mask(jobs.index == 0, 1e18))
+    before, after = (cv_ols("y ~ x", f, "fold", **how).predictions for f in (jobs, spoilt))
+    assert_allclose(after[jobs.fold == 0][1:], before[jobs.fold == 0][1:], atol=1e-9)
+
+
+def test_within_scores_deviations_from_each_levels_mean_error(jobs):
+    jobs["fold"] = jobs.worker % 4
+    result = cv_ols("y ~ x", jobs, "fold", absorb="worker", within=True)
+    within = jobs[["x", "y"]] - jobs.groupby("worker")[["x", "y"]].transform("mean")
+    errors = []
+    for fold in range(4):
+        train, test = within[jobs.fold != fold], within[jobs.fold == fold]
+        errors += list(test.y - test.x * (train.x @ train.y) / (train.x @ train.x))
+    assert_allclose(result.mse, np.mean(np.square(errors)))
+    assert_allclose(result.baselines, np.mean(within.y**2))
+    assert not result.notes
+    lasso = cv_lasso("y ~ x", jobs, "fold", absorb="worker", within=True, alphas=[1e-9, 0.5])
+    assert_allclose(lasso.mse, result.mse, rtol=1e-6)
+
+
+def test_holding_out_whole_levels_without_within_gets_a_note(jobs):
+    with pytest.warns(RegcvWarning, match="within=True"):
+        cv_ols("y ~ x", jobs, absorb="worker", groups="worker")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"within": True}, "needs absorb="),
+        ({"absorb": "worker", "within": True, "cv": "loo"}, "no split validates two rows"),
+        ({"absorb": ["firm", "firm"]}, "twice"),
+        ({"absorb": ["firm", "frim"]}, "frim"),
+        ({"cluster": ["firm", "year", "worker"]}, "at most 2"),
+    ],
+)
+def test_refusals(jobs, options, message):
+    with pytest.raises(RegcvError, match=message):
+        cv_ols("y ~ x", jobs, **options)
+
+
+def test_effects_that_do_not_converge_raise(jobs, monkeypatch):
+    monkeypatch.setattr(effects, "MAX_ITERATIONS", 2)
+    with pytest.raises(RegcvError, match="did not converge"):
+        cv_ols("y ~ x", jobs, absorb=["worker", "firm"])
+
+
+def test_the_effects_baseline_is_the_levels_training_means(jobs):
+    errors = []
+    for fold in range(4):
+        train, test = jobs[jobs.fold != fold], jobs[jobs.fold == fold]
+        errors += list(test.y - test.worker.map(train.groupby("worker").y.mean()))
+    baselines = cv_ols("y ~ x", jobs, "fold", absorb="worker").baselines
+    assert list(baselines.index) == ["mean", "effects"]
+    assert_allclose(baselines["effects"], np.mean(np.square(errors)))
+
+
+@pytest.mark.parametrize("cv", [Rolling("year", window=3), KFold(4, repeats=2)], ids=str)
+def test_many_splits_do_not_read_the_training_rows_again(jobs, cv):
+    assert cv_ols("y ~ x", jobs, cv, absorb="firm").route == "moments"
