@@ -157,9 +157,7 @@ def test_dask_partitions_with_different_levels_merge():
     [
         lambda frame: cv_ols("y ~ C(firm) + C(firm):x + C(region)", frame, "fold"),
         lambda frame: cv_ridge("y ~ x + C(firm) + C(region)", frame, "fold", alphas=[0.1]),
-        lambda frame: cv_logit(
-            "I(y > 0) ~ x + C(firm)", frame, "fold", penalty="ridge", alphas=[0.1]
-        ),
+        lambda frame: cv_logit("I(y > 0) ~ x + C(firm)", frame, 5, penalty="ridge", alphas=[0.1]),
     ],
     ids=["ols", "ridge", "logit"],
 )
