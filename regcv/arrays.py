@@ -10,7 +10,8 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 
-# What of its columns a model's predictions depend on (see Design.relearned).
+# Which changes to its columns leave a model's predictions as they are: any that keeps their "span"
+# (no penalty), shifting and rescaling each ("scale": a standardised penalty), or "none".
 Invariance = Literal["span", "scale", "none"]
 
 

@@ -9,11 +9,11 @@ from regcv.arrays import Floats, Ints, Mask
 
 
 def weighted_median(total: Callable[[Callable[[Floats, Floats], Any]], Any]) -> float:
-    """Where half the weight lies below; the midpoint of two values if it falls between them.
+    """The weighted median of values that are not negative and that come in chunks.
 
-    `total(part)` sums ``part(values, weights)`` over blocks of values that are not negative. The
-    leading bits of such floats sort as they do, so one pass finds the median's bin and a second
-    fetches only that.
+    `total(part)` sums ``part(values, weights)`` over the chunks. A first pass counts the weight in
+    bins, which are the leading bits of the floats, and a second fetches only the median's bin.
+    If half the weight falls exactly between two values, the result is their midpoint.
     """
 
     def bins(values: Floats) -> Ints:
@@ -45,7 +45,11 @@ def auc_within(y: Floats, score: Floats, weights: Floats, split: Ints) -> float:
 
 
 def pairs_within(y: Floats, score: Floats, weights: Floats, split: Ints) -> tuple[Floats, Floats]:
-    """For each row, the weight of its pairs that are ranked rightly, and of all its pairs."""
+    """Pair each row with the rows of the other class in its split.
+
+    Returns, for each row, the weight of its pairs in which the positive row has the higher score
+    (a tie counts half), and the weight of all its pairs.
+    """
     order = np.lexsort((score, split))
     y, score, weights, split = y[order], score[order], weights[order], split[order]
     distinct = (np.diff(split) != 0) | (np.diff(score) > 1e-12 * (1 + np.abs(score[1:])))
@@ -78,14 +82,14 @@ def confusion(y: Floats, called: Mask, weights: Floats) -> Floats:
 
 
 def largest(values: Floats, among: Mask, count: int) -> Ints:
-    """The positions, in order, of up to `count` of the largest values."""
+    """The ascending positions of the `count` largest values among those marked in `among`."""
     (positions,) = np.nonzero(among)
     if len(positions) <= count:
         return positions
     return np.sort(positions[np.argpartition(-values[positions], count)[:count]])
 
 
-def wilson(rate: Any, pull: Any) -> tuple[Any, Any]:
-    """The rates r within √(pull · r · (1 - r)) of `rate`. For n trials, `pull` is z² / n."""
-    centre, half = rate + pull / 2, np.sqrt(pull * np.maximum(rate * (1 - rate), 0) + pull**2 / 4)
-    return np.maximum((centre - half) / (1 + pull), 0), np.minimum((centre + half) / (1 + pull), 1)
+def wilson(rate: Any, k: Any) -> tuple[Any, Any]:
+    """Wilson's interval for a proportion. For n trials and a normal quantile z, `k` is z² / n."""
+    centre, half = rate + k / 2, np.sqrt(k * np.maximum(rate * (1 - rate), 0) + k**2 / 4)
+    return np.maximum((centre - half) / (1 + k), 0), np.minimum((centre + half) / (1 + k), 1)

@@ -2,7 +2,7 @@
 
 Independent splits scale better on threads than BLAS does inside one split. So a parallel map
 takes the thread count that BLAS was given, holds BLAS to one thread, and gives the count back.
-That limit belongs to the process, so overlapping calls share one hold.
+That limit belongs to the process, so calls that overlap share it.
 """
 
 import os
@@ -25,20 +25,29 @@ QUIET_SECONDS = 1.0  # shorter calls show no progress bar
 
 @lru_cache(maxsize=1)
 def _blas(modules_loaded: int) -> Any:
-    """The BLAS libraries in the process. An import may bring another, hence the cache key."""
+    """The BLAS libraries in the process, looked up again whenever more modules have been loaded."""
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 def _set_threads(counts: Iterable[tuple[Any, int]]) -> None:
-    # threadpoolctl ignores all but the first thread to set a count, and the last holder to leave
-    # need not be the first to have come.
-    OpenBLASController.clear_controlling_thread(force=True)
+    # From version 3.8 threadpoolctl ignores all but the first thread to set a count, and the last
+    # call to finish need not be the first to have started.
+    release = getattr(OpenBLASController, "clear_controlling_thread", lambda force: None)
+    release(force=True)
     for library, count in counts:
         library.set_num_threads(count)
-    OpenBLASController.clear_controlling_thread(force=True)
+    release(force=True)
 
 
-class _BlasHold:
+def _default_threads() -> int:
+    """For a BLAS that cannot be asked, such as Apple's: OMP_NUM_THREADS, or else every core."""
+    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return int(limit) if limit.isdecimal() and int(limit) else os.cpu_count() or 1
+
+
+class _BlasLimit:
+    """Limits BLAS to one thread for as long as any call is inside it."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._holders = 0
@@ -46,14 +55,14 @@ class _BlasHold:
 
     @contextmanager
     def __call__(self) -> Iterator[int]:
-        """Yields the number of threads that BLAS was allowed."""
+        """Yields the number of threads that BLAS was allowed before."""
         with self._lock:
             if not self._holders:
                 self._found = [(lib, lib.num_threads) for lib in _blas(len(sys.modules))]
                 _set_threads((library, 1) for library, _ in self._found)
             self._holders += 1
         try:
-            yield min((count for _, count in self._found), default=os.cpu_count() or 1)
+            yield min((count for _, count in self._found), default=_default_threads())
         finally:
             with self._lock:
                 self._holders -= 1
@@ -65,12 +74,12 @@ class _Worker(threading.local):
     interrupted: threading.Event | None = None  # set only on the threads of a parallel map
 
 
-single_threaded_blas = _BlasHold()
+single_threaded_blas = _BlasLimit()
 _worker = _Worker()
 
 
 def checkpoint() -> None:
-    """End this worker's task if the call that started it was interrupted."""
+    """Stop here if the user has interrupted the call. Long loops on threads call this often."""
     if _worker.interrupted is not None and _worker.interrupted.is_set():
         raise CancelledError
 
@@ -78,7 +87,7 @@ def checkpoint() -> None:
 def parallel(
     fn: Callable[[T], R], items: Iterable[T], *, light: bool = False, progress: str | None = None
 ) -> list[R]:
-    """``[fn(item) for item in items]`` on threads; a map inside another runs in its thread.
+    """``[fn(item) for item in items]`` on threads. Inside another such map it starts no more.
 
     `light` says that the items are mostly interpreter work, which threads would slow down.
     `progress` labels a progress bar.
@@ -90,8 +99,8 @@ def parallel(
         if light or threads == 1:
             return _collect(map(fn, todo), len(todo), progress)
         interrupted = threading.Event()
-        enlist = (_worker, "interrupted", interrupted)
-        with ThreadPoolExecutor(threads, initializer=setattr, initargs=enlist) as pool:
+        setting = (_worker, "interrupted", interrupted)
+        with ThreadPoolExecutor(threads, initializer=setattr, initargs=setting) as pool:
             try:
                 return _collect(pool.map(lambda x: _checked(fn, x), todo), len(todo), progress)
             finally:

@@ -42,6 +42,14 @@ def test_blas_is_restored_when_another_thread_is_the_last_to_finish():
         assert blas_threads() == before
 
 
+def test_omp_num_threads_bounds_the_threads_where_blas_cannot_be_asked(monkeypatch):
+    monkeypatch.setattr(runtime, "_blas", lambda _: [])
+    for limit in (1, 3):
+        monkeypatch.setenv("OMP_NUM_THREADS", str(limit))
+        with runtime.single_threaded_blas() as threads:
+            assert threads == limit
+
+
 def test_the_blas_limit_bounds_the_threads():
     with threadpool_limits(1):
         assert set(runtime.parallel(lambda _: threading.get_ident(), range(9))) == {

@@ -32,7 +32,7 @@ class _Cells(NamedTuple):
     """The cells of the cross-tabulation of two factors."""
 
     cell: Ints  # (n,) the cell that each row is in
-    count: int
+    size: int  # the number of cells
     # Unless most cells have rows, only those that do are kept, in the layout of a CSR matrix.
     sparse: tuple[Ints, Ints] | None
 
@@ -69,7 +69,7 @@ class Factors:
     def tabulate(self, index: Ints | slice, weights: Floats | None) -> Floats:
         """The total weight of rows `index` at each level, and then in each pair of levels."""
         margins = list(zip(self.codes, self.sizes, strict=True))
-        margins += [(cells.cell, cells.count) for cells in self.pairs.values()]
+        margins += [(cells.cell, cells.size) for cells in self.pairs.values()]
         totals = [np.bincount(codes[index], weights, size) for codes, size in margins]
         return np.concatenate(totals, dtype=float)
 
@@ -185,7 +185,7 @@ class NormalEquations:
         tables: dict[tuple[int, int], Any] = {}
         start, sizes = self.factors.levels, self.factors.sizes
         for (f, g), cells in self.factors.pairs.items():
-            weights = self._tabulation[start : (start := start + cells.count)]
+            weights = self._tabulation[start : (start := start + cells.size)]
             if cells.sparse is None:
                 tables[f, g] = weights.reshape(sizes[f], sizes[g])
                 continue

@@ -1,7 +1,8 @@
 """Rules that put each row in a cell: a fold, a group, a period, or a cell of its own.
 
-A rule gives the same cells whether it sees all rows at once or a block at a time. It returns
-`count`, one past the last cell, for a row that takes no part.
+A cell is a set of rows that no split ever divides. A rule gives the same cells whether it sees all
+rows at once or a chunk at a time. Cells are numbered from 0, and a row that takes no part gets
+`count`, one past the last cell.
 """
 
 from collections.abc import Mapping
@@ -13,12 +14,12 @@ import numpy as np
 from regcv.arrays import Ints, Mask
 from regcv.errors import RegcvError
 
-SHUFFLED_TOGETHER = 2**16  # rows shuffled together
+SHUFFLED_TOGETHER = 2**16  # rows; a chunk can shuffle its own rows without seeing all the others
 
 
 @dataclass(frozen=True)
 class RowRange:
-    """Consecutive rows of the data, after dropping, with their codes for groups, time and so on."""
+    """The usable rows from `start` to `stop`, with their codes for groups, time and so on."""
 
     start: int
     stop: int
@@ -26,7 +27,7 @@ class RowRange:
     reordered: bool = False
 
     def require_order(self) -> None:
-        """A rule that goes by position would put a moved row in another cell on each pass."""
+        """Refuse rows whose order changes between passes, for a rule that goes by position."""
         if self.reordered:
             raise RegcvError(
                 "A partition's rows come in another order on each pass, as they do after merge(), "
@@ -36,6 +37,8 @@ class RowRange:
 
 
 class Cells(Protocol):
+    """A rule. Calling it gives the cell of each of some rows."""
+
     @property
     def count(self) -> int: ...
 
@@ -89,7 +92,7 @@ class Shuffled:
     held: int | None = None
 
     def deal(self, start: int, stop: int) -> Ints:
-        """The cells before shuffling. Any run of them has each cell in its due share."""
+        """The cells of these positions before shuffling, which take turns as cards are dealt."""
         position = np.arange(start, stop)
         if self.held is None:
             return position % self.count
@@ -121,7 +124,7 @@ class Shuffled:
 
 @dataclass(frozen=True)
 class Merged:
-    """Other cells, dealt whole into fewer."""
+    """The cells of another rule, merged in turn into `count` larger ones."""
 
     cells: Cells
     count: int
@@ -147,7 +150,7 @@ class Crossed:
 
 @dataclass(frozen=True, eq=False)
 class Restricted:
-    """The inner cells, on the rows of one outer training set."""
+    """For nested CV: the inner cells, keeping only the rows of one outer training set."""
 
     inner: Cells
     outer: Cells
@@ -164,7 +167,11 @@ class Restricted:
 
 
 def covered(start: Ints, length: Ints, count: int) -> Mask:
-    """Which cells some wrapping runs cover, with a last False for the rows that take no part."""
+    """Which of `count` cells lie in some runs of cells, each given by its `start` and `length`.
+
+    A run may pass the last cell and go on from the first. The result has one more entry, always
+    False, for the rows that take no part.
+    """
     inside = np.zeros(count + 1, bool)
     for first, size in zip(start % count, length, strict=True):
         inside[first : min(first + size, count)] = True

@@ -19,7 +19,7 @@ MAX_PAIRS = 100_000  # each pair costs a logit fit
 
 
 def _limit_subsets(scheme: str, total: int, limit: int, samples: int | None) -> int:
-    """How many subsets to validate on."""
+    """How many of the `total` subsets to validate on, refusing more than `limit`."""
     count = total if samples is None else min(samples, total)
     if count > limit:
         digits = math.log10(count)

@@ -75,7 +75,7 @@ class KFold(Scheme):
             sizes = observations.group_sizes
             cells: list[Cells] = [self._balance(sizes, rng) for _ in range(self.repeats)]
         elif self.shuffle:
-            cells = [observations.dealt(rng, self.k) for _ in range(self.repeats)]
+            cells = [observations.shuffled(rng, self.k) for _ in range(self.repeats)]
             if self.stratify is not None or observations.classes is not None:
                 text = f"stratified {text}"
         else:
@@ -90,7 +90,11 @@ class KFold(Scheme):
         return outer_folds(observations, count, self.shuffle).splits(observations, seed)
 
     def _balance(self, sizes: Ints, rng: np.random.Generator) -> Keyed:
-        """Each group joins the smallest fold so far, large groups (give or take) first."""
+        """Folds of whole groups with about equal numbers of rows.
+
+        Each group in turn joins the smallest fold so far. Large groups go first, and with
+        shuffling their order is partly random.
+        """
         priority = sizes * rng.uniform(0.5, 1, len(sizes)) if self.shuffle else sizes
         folds = [(0, fold) for fold in range(self.k)]
         table = np.empty(len(sizes), np.intp)

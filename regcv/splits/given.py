@@ -44,6 +44,8 @@ def listed_splits(values: Iterator[Any]) -> list[Any]:
 
 @dataclass(frozen=True, eq=False)
 class FoldLabels(UserMade):
+    """A fold for each label."""
+
     labels: Any  # a column name, or one value a row
 
     def keys(self) -> dict[str, Any]:
@@ -72,6 +74,8 @@ class FoldLabels(UserMade):
 
 @dataclass(frozen=True, eq=False)
 class GivenSplits(UserMade):
+    """Splits given as row positions, or made by a scikit-learn splitter."""
+
     source: Any  # (train, test) positions in the data as passed, or a splitter that makes them
 
     def draw(self, observations: Observations, rng: np.random.Generator) -> Splits:
@@ -102,7 +106,7 @@ class GivenSplits(UserMade):
             return
 
         def as_passed(values: Ints) -> Ints:
-            """Dropped rows borrow a usable row's value, and so add no class or group."""
+            """A value for every row passed. A dropped row gets that of some usable row."""
             full = np.resize(values, observations.passed)
             full[observations.positions] = values
             return full
@@ -124,7 +128,7 @@ class GivenSplits(UserMade):
             ) from error
 
     def _roles(self, observations: Observations, rng: np.random.Generator) -> Iterator[Ints]:
-        """For each split, what it does with each usable row."""
+        """For each split, whether each usable row is for TRAINING, VALIDATION or UNUSED."""
         for number, pair in enumerate(self._pairs(observations, rng)):
             name = f"split {number} of cv"
             if not isinstance(pair, tuple | list) or len(pair) != 2:
@@ -174,7 +178,7 @@ def _positions(side: Any, n: int, name: str) -> Ints:
 
 
 def _rounds(splits: Iterable[Ints]) -> Iterator[Round]:
-    """Gather successive splits with disjoint test sets in one round, which costs one pass."""
+    """Put successive splits whose test sets do not overlap in one round, to be read in one pass."""
     labels, count = np.empty(0, np.int32), 0  # -1: not yet validated in this round
 
     def finished() -> Round:

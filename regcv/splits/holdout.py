@@ -84,7 +84,7 @@ class Holdout(UserMade):
     @staticmethod
     def _sample(observations: Observations, held: int, rng: np.random.Generator) -> Cells:
         if not observations.groups:
-            return observations.dealt(rng, 2, held)
+            return observations.shuffled(rng, 2, held)
         sizes = observations.group_sizes
         order = rng.permutation(len(sizes))
         last = np.abs(np.cumsum(sizes[order])[:-1] - held).argmin()

@@ -122,6 +122,7 @@ class Rolling(Scheme):
         return InnerSplits(up_to_origin, forecasts)
 
     def origins(self, periods: Cells, initial: int) -> Round:
+        """A split for each origin, the first of which trains on `initial` periods."""
         stop = np.arange(initial, periods.count - self.horizon + 1, self.step)
         start = np.maximum(stop - (self.window or periods.count), 0)
         return Round(periods, stop[:, None] + self.horizon - 1, np.column_stack([start, stop]))

@@ -21,7 +21,11 @@ Kind = Literal["folds", "holdout", "subsets", "pairs", "rolling", "custom"]
 
 
 def training_runs(held: Ints, window: Ints | None, count: int) -> tuple[Ints, Ints]:
-    """Each training set as runs of cells that wrap around: (S, runs) starts and lengths."""
+    """Each training set as runs of consecutive cells: the (S, runs) starts and lengths.
+
+    A run may pass the last of the `count` cells and go on from the first, so that "all folds but
+    one" is a single run. `held` and `window` are as in Round.
+    """
     if window is not None:
         return window[:, :1], np.diff(window)
     following = np.hstack([held[:, 1:], held[:, :1] + count])
@@ -30,7 +34,10 @@ def training_runs(held: Ints, window: Ints | None, count: int) -> tuple[Ints, In
 
 @dataclass(frozen=True, eq=False)
 class Round:
-    """S splits of the same cells."""
+    """S splits that use the same cells, such as the ten splits of one shuffle into ten folds.
+
+    A split trains on all the cells that it does not validate on, unless there is a `window`.
+    """
 
     cells: Cells
     held: Ints  # (S, m) the validation cells, ascending
@@ -38,6 +45,7 @@ class Round:
 
     @classmethod
     def each_cell(cls, cells: Cells) -> Round:
+        """The splits that validate on each cell in turn."""
         return cls(cells, np.arange(cells.count)[:, None])
 
     @classmethod
@@ -62,7 +70,7 @@ class Round:
         return [self[start : start + size] for start in range(0, len(self), size)]
 
     def roles(self, cells: Ints) -> Mask:
-        """(2, S, rows): whether each split trains on, and whether it validates, rows in `cells`."""
+        """For rows in these `cells`: (S, rows) whether each split trains on and validates each."""
         held = np.zeros((len(self), self.cells.count + 1), bool)
         np.put_along_axis(held, self.held, True, axis=1)
         validated = held[:, cells]
@@ -70,6 +78,7 @@ class Round:
         return np.stack([(first <= cells) & (cells < stop) & ~validated, validated])
 
     def training(self) -> tuple[Ints, Ints]:
+        """The training cells of each split. See `training_runs`."""
         return training_runs(self.held, self.window, self.cells.count)
 
     def sizes(self, cell_sizes: Any) -> tuple[Any, Any]:
@@ -81,7 +90,7 @@ class Round:
         return np.diff(before[self.window])[:, 0], validation
 
     def within(self, outer: Round) -> Round:
-        """These splits on the training rows of a one-split round."""
+        """These splits, keeping only the training rows of `outer`, which has a single split."""
         start, length = outer.training()
         return replace(self, cells=Restricted(self.cells, outer.cells, start[0], length[0]))
 

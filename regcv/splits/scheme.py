@@ -26,14 +26,14 @@ class Observations:
     positions: Ints | None  # where the n rows are in the data as passed, if they are in memory
     passed: int  # how many rows were passed
     classes: Ints | None = None  # a binary response
-    key_rows: Ints | None = None  # if each value of the keys stands for several rows, how many
+    key_rows: Ints | None = None  # for Dask, whose keys list distinct values: the rows with each
 
     @property
     def group_sizes(self) -> Ints:
         return np.bincount(self.keys["groups"].values, self.key_rows).astype(np.intp)
 
     def in_memory(self, scheme: str) -> Ints:
-        """The rows' positions, for a scheme that works row by row."""
+        """The rows' positions. It refuses a Dask frame, for a scheme that works row by row."""
         if self.positions is None:
             raise RegcvError(
                 f"{scheme} needs all rows in memory, and a Dask frame is never gathered. Use a "
@@ -46,10 +46,11 @@ class Observations:
         return self.keys.get("groups")
 
     def units(self) -> Cells:
-        """A cell for each group, or else for each row."""
+        """A cell for each thing that may be held out: each group, or else each row."""
         return self.by("groups") if self.groups else Consecutive(self.n, self.n)
 
     def by(self, role: str) -> Keyed:
+        """A cell for each label of the key that has this role, such as "time"."""
         count = len(self.keys[role].labels)
         return Keyed(role, np.arange(count), count)
 
@@ -66,6 +67,7 @@ class Observations:
             )
 
     def keep_groups_whole(self, cells: Ints, scheme: str, remedy: str) -> None:
+        """Refuse a scheme that would put rows of one group in different `cells`."""
         if not self.groups:
             return
         cell_of = np.zeros(len(self.groups.labels), cells.dtype)
@@ -78,9 +80,11 @@ class Observations:
             )
 
     def describe(self, text: str) -> str:
+        """A scheme's description, with the groups that it keeps whole."""
         return f"{text}, whole groups of {self.groups.name}" if self.groups else text
 
-    def dealt(self, rng: np.random.Generator, count: int, held: int | None = None) -> Cells:
+    def shuffled(self, rng: np.random.Generator, count: int, held: int | None = None) -> Cells:
+        """Random cells as in `Shuffled`, stratified if there are strata or classes."""
         cells = Shuffled(self.n, count, int(rng.integers(2**63)), held)
         strata = self.keys["stratify"].values if "stratify" in self.keys else self.classes
         if strata is None:
@@ -131,6 +135,7 @@ class Scheme(ABC):
 
 
 def whole_number(name: str, value: object, least: int, most: float = math.inf) -> None:
+    """Refuse an argument that is not a whole number from `least` to `most`."""
     if (
         isinstance(value, bool)
         or not isinstance(value, Integral)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -66,14 +66,17 @@ class FinalFit:
     @cached_property
     def _solved(self) -> tuple[_Solution, Effects]:
         def solve(training: Any) -> _Solution:
-            fit = self.path.fit(training)
+            fit_once = partial(self.path.fit, training)
+            # A likelihood's splits start from the fit to all rows, so it may be at hand.
+            whole = isinstance(training, Rows) and len(training) == self.data.n
+            fit = self.data.cache.get(self.path, fit_once) if whole else fit_once()
             tally = training.tally[0] if isinstance(training, Moments) else training.tally()[0]
             single = self.path.candidates == 1
             loss = training_loss(self.data.family, training, fit)[0] if single else np.nan
             return _Solution(fit, tally[1, 1:], float(loss / tally[1, 0]))
 
         solution, effects = on_all_rows(self.data, self.cells, self.path, solve)
-        if (fitted := getattr(solution.fit, "effects", None)) is not None:
+        if (fitted := solution.fit.effects) is not None:
             index = self.data.membership(self.cells).training(Round.whole(self.cells))
             effects = self.data.absorber.after_fit(effects, fitted, self.data.chunk.rows(index))
         return solution, effects

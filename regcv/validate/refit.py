@@ -42,7 +42,7 @@ def refit(data: Data, path: Path, split: Round) -> Scores:
     fit, loss = apply_in_form(coded, path.form(len(train), data.q), solve)
     if change is not None:
         fit.coefs[:] = change.coefficients(fit.coefs)
-    effects = data.absorber.after_fit(effects, getattr(fit, "effects", None), train)
+    effects = data.absorber.after_fit(effects, fit.effects, train)
     mean = np.average(data.chunk.rows(index).response(), weights=train.weights)
     route = "rebuild per split" if data.relearned(path.invariance) else "rows"
     test = train.at(members.validation(split)[0])
@@ -62,7 +62,7 @@ def score_split(data: Data, fit: Fit, training: Training, test: Rows, route: str
         train_weight=tally[:, 1, 0],
         rank=fit.rank + effects.parameters,
         status=status,
-        choice=getattr(fit, "choice", None),
+        choice=fit.choice,
         train_loss=None if training.loss is None else training.loss[None],
         coefs=None if training.loss is None else effects.with_intercept(fit.coefs[0]),
         events=events,
