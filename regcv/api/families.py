@@ -1,14 +1,20 @@
 """The families by the name that a call gives them. A new family is listed here."""
 
+from regcv.families.binomial import Binomial
 from regcv.families.family import Family
+from regcv.families.gamma import Gamma
 from regcv.families.gaussian import GAUSSIAN
 from regcv.families.logit import Logit
+from regcv.families.poisson import Poisson
 from regcv.families.probit import Probit
+
+GLM_FAMILIES: dict[str, Family] = {"poisson": Poisson(), "gamma": Gamma(), "binomial": Binomial()}
 
 FAMILIES: dict[str, Family] = {
     "gaussian": GAUSSIAN,
     "logit": Logit(),
     "probit": Probit(),
+    **GLM_FAMILIES,
 }
 
 LINKS = {name: family for name, family in FAMILIES.items() if family.has_classes}

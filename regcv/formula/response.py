@@ -1,6 +1,7 @@
 """Reading the response, either as numbers or as two classes coded 0 and 1."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,7 @@ def binary_response(
         raise RegcvError(
             f"The response {code} must have two classes, but it has {len(classes):,} "
             f"({some(classes)}). Choose one against the rest, as in I({code} == {classes[-1]!r})."
+            + _other_family(classes)
         )
     if len(classes) == 1:
         others = (levels.values >= 0) & (levels.values != present[0])
@@ -66,6 +68,15 @@ def binary_response(
         raise RegcvError(f"positive={positive!r} is not a class of {code}: use {some(classes)}.")
     first = 1 if positive is None else classes.index(positive)
     return (codes == present[first]).astype(float), (classes[1 - first], classes[first])
+
+
+def _other_family(values: list[Any]) -> str:
+    """Advice for a response with many values, if they could be proportions or counts."""
+    if not all(isinstance(value, Real) and not value < 0 for value in values):
+        return ""
+    if max(values) <= 1:
+        return ' For a proportion, use cv_glm with family="binomial" and any trials as weights=.'
+    return ' For a count or an amount, use cv_glm with family="poisson".'
 
 
 def _single(code: str, value: Floats) -> Floats:

@@ -1,0 +1,51 @@
+"""What the families of ``cv_glm`` have in common."""
+
+from abc import abstractmethod
+
+import numpy as np
+
+from regcv.arrays import Floats, Mask
+from regcv.errors import RegcvError
+from regcv.families.family import Family
+
+# The cap on an exponential's argument. The square of a capped loss is still finite.
+LARGEST_EXPONENT = 230.0
+
+
+class Deviance(Family):
+    """A family for a numeric response, whose loss is the unit deviance."""
+
+    loss_name = "deviance"
+    loss_label = "deviance"
+    measures: tuple[str, ...] = ("deviance", "mse", "rmse", "mae")
+    allowed: str  # completes "The response must be ..."
+
+    @abstractmethod
+    def outside(self, y: Floats) -> Mask:
+        """Which responses this family cannot take."""
+
+    @abstractmethod
+    def remedy(self, y: Floats) -> str:
+        """What to do with a response that has such values."""
+
+    def check_response(self, name: str, y: Floats) -> None:
+        wrong = y[self.outside(y)]
+        if len(wrong):
+            low, high = wrong.min(), wrong.max()
+            values = f"{low:.15g}" if low == high else f"from {low:.15g} to {high:.15g}"
+            raise RegcvError(
+                f"A {self.name} model needs a response that is {self.allowed}, but {name} is "
+                f"{values} in {len(wrong):,} of the {len(y):,} rows used. {self.remedy(y)}"
+            )
+
+
+class LogLink(Deviance):
+    """A family whose mean is the exponential of the linear predictor."""
+
+    mean_range = (0.0, np.inf)
+
+    def mean(self, eta: Floats) -> Floats:
+        return np.exp(np.minimum(eta, LARGEST_EXPONENT))
+
+    def link(self, mean: Floats) -> Floats:
+        return np.log(mean)
