@@ -18,8 +18,8 @@ import numpy as np
 import pandas as pd
 
 from regcv.arrays import Codes, Floats, Ints, Mask
+from regcv.data.dependence import FEWEST, Counts, Dependence, count_rows, lies_within
 from regcv.errors import RegcvError
-from regcv.inference.dependence import FEWEST, Counts, Dependence, count_rows, lies_within
 from regcv.linalg.matrix import DenseMatrix, Matrix
 
 _BATCH = 2**22  # the most scores that are held at once, beside their sums

@@ -16,12 +16,12 @@ import pandas as pd
 
 from regcv.arrays import Floats, Mask
 from regcv.data.chunk import Chunk
+from regcv.data.dependence import Counts, Dependence, count_rows
 from regcv.data.effects import Effects
 from regcv.errors import RegcvError
 from regcv.inference.covariance import Covariance, ScoredRows, sandwich, score_products
-from regcv.inference.dependence import Dependence, count_rows
 from regcv.linalg.columns import Columns
-from regcv.linalg.moments import with_qr_fallback
+from regcv.linalg.moments import Moments, with_qr_fallback
 from regcv.linalg.rows import Rows
 from regcv.model.model import Model
 from regcv.runtime import single_threaded_blas
@@ -79,23 +79,32 @@ class Linearization:
         return Dependence.of(self.final.data.keys, self.horizon)
 
     @cached_property
+    def _counts(self) -> Counts:
+        data = self.final.data
+        return count_rows(
+            lambda part: data.reduce(lambda chunk: part(_codes(chunk), _at_edge(chunk))),
+            self.dependence,
+        )
+
+    @cached_property
     def effects(self) -> Effects:
         """The absorbed factors' effects on each column, with the information as weights."""
         data = self.final.data
         if not data.absorber:
             return Effects()
-        return data.absorber.fit(_informed_rows(self._model, data.chunk))
+        return data.absorber.fit(_informed_rows(self._model, self._counts, data.chunk))
 
     @cached_property
     def _within_root(self) -> Floats:
         """(q + 1, r) W for the constant and the shifted columns, without their effects."""
         data, model, effects = self.final.data, self._model, self.effects
+        counts = self._counts
 
         def root(rooted: bool) -> Floats:
-            moments = data.reduce(
-                lambda chunk: effects.removed_from(_informed_rows(model, chunk)).moments(rooted)
-            )
-            return LeastSquares(self.columns).covariance_root(moments)
+            def moments(chunk: Chunk) -> Moments:
+                return effects.removed_from(_informed_rows(model, counts, chunk)).moments(rooted)
+
+            return LeastSquares(self.columns).covariance_root(data.reduce(moments))
 
         with single_threaded_blas():
             return with_qr_fallback(root)
@@ -130,12 +139,7 @@ class Linearization:
 
     @cached_property
     def covariance(self) -> Covariance:
-        data, family = self.final.data, self.final.data.family
-
-        def over_codes(part: Callable[..., Any]) -> Any:
-            return data.reduce(lambda c: part(_codes(c), family.open_side(c.design.response) != 0))
-
-        counts = count_rows(over_codes, self.dependence)
+        family, counts = self.final.data.family, self._counts
         scores = self._scores(lambda eta, y, w: w * family.first_derivative(eta, y))
         found = sandwich(
             scores, self._padded_root, self.dependence, counts, constant=self.columns.constant
@@ -181,10 +185,19 @@ class Linearization:
         return loadings > 1e-6 * np.linalg.norm(self._design_root, axis=1)
 
 
-def _informed_rows(model: Model, chunk: Chunk) -> Rows:
+def _informed_rows(model: Model, counts: Counts, chunk: Chunk) -> Rows:
     """The rows of a chunk, each weighted by its information."""
     rows = chunk.rows()
-    return rows.reweighted(rows.weights * model.family.information(linear_predictor(model, chunk)))
+    weights = rows.weights * model.family.information(linear_predictor(model, chunk))
+    # An absorbed level of zeros is fitted with half a count, which is no information on the slopes.
+    # It keeps a trace of weight so that its columns are still centred on its own means.
+    weights[_at_edge(chunk) & np.logical_not(counts.includes(_codes(chunk)))] *= 1e-9
+    return rows.reweighted(weights)
+
+
+def _at_edge(chunk: Chunk) -> Mask:
+    """Whether each response is at a limit of its family's range, as a count of zero is."""
+    return chunk.family.open_side(chunk.design.response) != 0
 
 
 def _codes(chunk: Chunk) -> dict[str, Any]:
