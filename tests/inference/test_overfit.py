@@ -234,3 +234,10 @@ def test_partitions_do_not_matter(data, options):
 def test_errors_centred_within_levels_are_refused(data):
     with pytest.raises(RegcvError, match="without within=True"):
         cv_ols("y ~ x1", data, absorb="firm", groups="firm", within=True).overfit_test()
+
+
+def test_a_model_that_ridge_refuses_still_gets_a_verdict(data):
+    dd = pytest.importorskip("dask.dataframe")
+    test = cv_ols("y ~ poly(x1, 10)", dd.from_pandas(data[:40], npartitions=1), cv=2).overfit_test()
+    assert np.isnan(test.shrinkage_gain)
+    assert test.diagnosis == "too flexible"

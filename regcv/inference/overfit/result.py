@@ -89,7 +89,8 @@ class OverfitTest:
         """The share by which ridge regression, at its best penalty, lowers the validation error.
 
         It uses the same splits. On 500 rows or fewer, random splits are also drawn again a few
-        times, so that the answer depends less on the seed. Past 2,000 columns it is NaN.
+        times, so that the answer depends less on the seed. It is NaN past 2,000 columns, and
+        where ``cv_ridge`` would refuse the model.
         """
         return 0.0 if self._exact else shrinkage.shrinkage_gain(self._run)
 
@@ -108,7 +109,7 @@ class OverfitTest:
         """Whether the gap exceeds theory, and the design explains it or shrinkage would help."""
         if not self.exceeds_theory:
             return False
-        if self._gains or math.isnan(self.shrinkage_gain):  # NaN: too many columns for either check
+        if self._gains or math.isnan(self.shrinkage_gain):  # NaN: the ratio is all that is known
             return True
         return self.pvalue_given_design > max(self.level, 0.01)  # 99 draws give no less than 0.01
 

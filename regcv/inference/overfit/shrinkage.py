@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from regcv.errors import RegcvError
 from regcv.inference.overfit.fewer_splits import with_fewer_splits
 from regcv.solvers import penalized_path
 from regcv.solvers.penalty import Penalty
@@ -23,7 +24,7 @@ WORK, MOST_COLUMNS = 1_500_000_000, 2000
 def shrinkage_gain(run: Run) -> float:
     """Return the share of the validation error that ridge removes at its best penalty.
 
-    It is NaN if the design has too many columns.
+    It is NaN if the design has too many columns, or if `cv_ridge` would refuse the model.
     """
     data = run.data
     columns = data.columns(penalized=True)
@@ -37,9 +38,11 @@ def shrinkage_gain(run: Run) -> float:
         rounds = (first[:: -(-len(first) // affordable)],)
         run = replace(run, splits=replace(run.splits, rounds=rounds))
     penalty = Penalty(np.append(0.0, np.ones(data.q)), l1_ratio=0)
-    ridge = cross_validate(
-        data, run.splits.rounds, penalized_path(columns, run.family, penalty, PENALTIES)
-    )
+    path = penalized_path(columns, run.family, penalty, PENALTIES)
+    try:
+        ridge = cross_validate(data, run.splits.rounds, path)
+    except RegcvError:
+        return math.nan
     return max(1 - float(ridge.loss.min() / run.scores.loss[0]), 0)
 
 
