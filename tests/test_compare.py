@@ -9,7 +9,9 @@ from sklearn.metrics import log_loss, recall_score, roc_auc_score
 from sklearn.model_selection import KFold as UnseededFolds
 
 import regcv
-from regcv import Holdout, KFold, LeavePairOut, RegcvError, RegcvWarning, Rolling, compare
+from regcv import Holdout, LeavePairOut, RegcvError, RegcvWarning, Rolling, compare
+from regcv.inference.paired import against_baseline
+from regcv.results import validation_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::regcv.RegcvWarning")
 
@@ -43,33 +45,60 @@ def test_the_baseline_is_paired_like_the_model_of_the_mean(data):
     np.testing.assert_allclose(table.loc["baseline"], table.loc["y ~ 1"])
 
 
-def test_holdout_is_a_paired_t_test(make):
+def test_holdout_is_the_delta_method_for_a_log_ratio(make):
     data = make(2000)
-    found = compare({"a": "y ~ x1", "b": "y ~ x1 + x2"}, data, Holdout("test"))
-    a, b = (((data.y - r.predictions) ** 2).dropna() for r in found.results.values())
-    expected = stats.ttest_rel(a, b).confidence_interval()
-    assert list(found.table.loc["a", ["low", "high"]]) == pytest.approx(expected, abs=0.002)
+    train, test = data[~data.test], data[data.test]
+    formulas = {"a": "y ~ x1", "b": "y ~ x1 + x2"}
+    a, b = ((test.y - smf.ols(f, train).fit().predict(test)) ** 2 for f in formulas.values())
+    gradient = np.array([1 / a.mean(), -1 / b.mean()])
+    se = np.sqrt(gradient @ np.cov(a, b) @ gradient / len(a))
+    expected = a.mean() / b.mean() * np.exp(stats.norm.ppf([0.5, 0.025, 0.975]) * se)
+    row = compare(formulas, data, Holdout("test")).table.loc["a"]
+    assert list(row[["ratio", "ratio_low", "ratio_high"]]) == pytest.approx(expected, rel=0.002)
+    in_units = b.mean() * (row[["ratio", "ratio_low", "ratio_high"]] - 1)
+    assert list(row[["difference", "low", "high"]]) == pytest.approx(list(in_units))
 
 
-def test_rolling_is_never_bolder_than_diebold_mariano(make):
-    data = make(120).assign(t=range(120))
-    found = compare(TWO, data, Rolling("t"))
-    a, b = (((data.y - r.predictions) ** 2).dropna() for r in found.results.values())
-    assert stats.ttest_rel(a, b).pvalue * (1 - 1e-9) <= found.table.pvalue["small"] < 0.5
-    assert "Diebold-Mariano" in found.method
-    single = compare(TWO, data, Rolling("t", initial=119))
-    assert single.table.pvalue.isna().all()
-    assert any("Only one period" in note for note in single.notes)
+def test_a_small_t_statistic_is_no_evidence_against_a_regressor():
+    """With a t statistic of 0 the rows' differences nearly vanish, and so does their variance."""
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(2, 100))
+    data = pd.DataFrame({"x": x, "y": y - x * np.polyfit(x, y, 1)[0]})
+    pair = compare(["y ~ 1", "y ~ x"], data, "loo")
+    a, b = ((data.y - result.predictions) ** 2 for result in pair.results.values())
+    assert stats.ttest_rel(a, b).pvalue < 1e-3
+    assert pair.table.pvalue["y ~ x"] > 0.1
 
 
-def test_a_regressor_that_just_pays_its_way_is_not_called_different():
-    """Here a t test on the rows rejects about three times too often."""
-    rng, pvalues = np.random.default_rng(0), []
-    for _ in range(60):
-        x, noise = rng.normal(size=(2, 100))
-        pair = compare(["y ~ 1", "y ~ x"], {"x": x, "y": 0.1 * x + noise}, KFold(10, repeats=2))
-        pvalues.append(pair.table.pvalue[:2].min())
-    assert np.mean(np.array(pvalues) < 0.05) <= 0.08
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"absorb": "firm"}, {"groups": "firm", "weights": "w"}, {"cv": Rolling("year")}],
+)
+@pytest.mark.parametrize("formula", ["y ~ x3", "y ~ x1 + x2 + g"])
+def test_one_result_against_its_baselines_is_the_comparisons_test(make, formula, options):
+    data = make(600)
+    result = regcv.cv_ols(formula, data, **options)
+    found, validation = compare({"model": result}, data), validation_of(result)
+    assert list(found.baselines) == sorted(found.baselines)
+    assert found.table.index[-1] == found.baseline == "baseline"
+    rows = {row.name: found.table.loc[row.row] for row in found.baseline_rows}
+    assert len(rows) == len(validation.baselines)
+    for baseline in validation.baselines:
+        test, row = against_baseline(validation.run, baseline), rows[baseline.name]
+        assert (1 / test.ratio, 1 / test.ratio_high) == pytest.approx((row.ratio, row.ratio_low))
+        assert test.pvalue == pytest.approx(row.pvalue)
+        assert test.dm_pvalue == (pytest.approx(row.dm_pvalue) if "cv" in options else None)
+
+
+def test_simplest_is_within_one_paired_standard_error(make):
+    """The unpaired standard error would let the model without x2 pass."""
+    data = make(1500)
+    data["y"] += 0.31 * data.x2
+    found = compare(["y ~ x1", "y ~ x1 + x2", "y ~ x1 + x2 + x3"], data)
+    table = found.table
+    assert table.difference["y ~ x1"] < table.se[found.best]
+    assert table.pvalue["y ~ x1"] < 0.05
+    assert found.simplest == "y ~ x1 + x2"
 
 
 def test_simplest_degree():
@@ -217,8 +246,12 @@ def test_bad_models(data, models, message):
 
 def test_models_that_do_not_mix(data, make):
     logit = regcv.cv_logit("yes ~ x1", data)
-    with pytest.raises(RegcvError, match="is a classifier and"):
-        compare([logit, regcv.cv_ols("yes ~ x1", data)], data)
+    with pytest.raises(RegcvError, match="'log_loss' or 'brier' for these models, not 'mae'"):
+        compare([logit], data, measure="mae")
+    with pytest.raises(RegcvError, match="within=True.*'y ~ x1' absorbs nothing"):
+        compare(["y ~ x1"], data, within=True)
+    with pytest.raises(RegcvError, match="within=True.*transform"):
+        compare(["w ~ x1", "np.log(w) ~ x1"], data, absorb="firm", groups="firm", within=True)
     with pytest.raises(RegcvError, match="same positive="):
         compare([logit, regcv.cv_logit("yes ~ x2", data, positive=0)], data)
     with pytest.raises(RegcvError, match="smearing.*cv=10"):
@@ -237,3 +270,111 @@ def test_a_wild_model_spoils_only_its_own_row(data):
     table = compare({"wild": "np.log(w) ~ poly(x1, 15)", **tame}, data[:30]).table
     assert table.mse["wild"] > 1e100
     pd.testing.assert_frame_equal(table[1:], compare(tame, data[:30]).table)
+
+
+@pytest.mark.parametrize("argument", ["groups", "weights", "absorb"])
+def test_values_given_row_by_row_follow_their_rows(data, argument):
+    column = "w" if argument == "weights" else "firm"
+    earlier = regcv.cv_ols("y ~ x1", data, "loo", **{argument: data[column].to_numpy()})
+    shuffled = data.sort_values("x2")
+    assert compare([earlier], shuffled).table.mse.iloc[0] == pytest.approx(earlier.mse)
+    renumbered = shuffled.reset_index(drop=True)
+    with pytest.raises(RegcvError, match=f"{argument}= row by row.*Pass {argument}="):
+        compare([earlier], renumbered)
+    found = compare([earlier], renumbered, **{argument: column})
+    assert found.table.mse.iloc[0] == pytest.approx(earlier.mse)
+
+
+def test_splits_given_by_position_are_refused_on_other_rows(data):
+    for cv in (data.fold.to_numpy(), list(UnseededFolds(3).split(data))):
+        earlier = regcv.cv_ols("y ~ x1", data, cv)
+        assert compare([earlier], data).table.mse.iloc[0] == pytest.approx(earlier.mse)
+        with pytest.raises(RegcvError, match="cv= row by row"):
+            compare([earlier], data[::-1])
+
+
+def test_counts_equal_repeated_rows(data):
+    data = data.assign(times=1 + data.firm % 3, x3=data.x3.mask(data.firm == 4))
+    models = ["y ~ x1 + x2", "y ~ x3"]
+    repeated = data.loc[data.index.repeat(data.times)].reset_index(drop=True)
+    found = compare(models, data, "fold", counts="times")
+    pd.testing.assert_frame_equal(found.table, compare(models, repeated, "fold").table)
+
+
+def test_absorb_applies_to_all_and_adds_its_baseline(make):
+    data = make(300)
+    found = compare({"a": "y ~ x1", "b": "y ~ x1 + x2"}, data, "fold", absorb="firm")
+    for row, formula in {"a": "y ~ x1 + C(firm)", "baseline: effects": "y ~ C(firm)"}.items():
+        predicted = by_fold(data, lambda a, b, f=formula: smf.ols(f, a).fit().predict(b))
+        assert found.table.mse[row] == pytest.approx(((data.y - predicted) ** 2).mean())
+    assert found.table.parameters["baseline: effects"] == 23
+    options = {"absorb": "firm", "groups": "firm", "within": True}
+    alone = regcv.cv_ols("y ~ x1", data, **options)
+    assert compare(["y ~ x1"], data, **options).table.mse.iloc[0] == pytest.approx(alone.mse)
+
+
+@pytest.mark.parametrize(
+    ("transform", "inverse"),
+    [("np.log", np.exp), ("np.log1p", np.expm1), ("np.arcsinh", np.sinh)],
+)
+@pytest.mark.parametrize(("measure", "power"), [("mse", 2), ("mae", 1)])
+def test_transformed_responses_by_duans_definition(data, transform, inverse, measure, power):
+    data["pay"] = np.exp(data.y / 2)
+
+    def smeared(train, test):
+        fit = smf.ols(f"{transform}(pay) ~ x1", train).fit()
+        return fit.predict(test).map(lambda p: inverse(p + fit.resid.to_numpy()).mean())
+
+    models = {"bent": f"{transform}(pay) ~ x1", "level": "pay ~ x1"}
+    table = compare(models, data, "fold", measure=measure).table
+    expected = {
+        "bent": by_fold(data, smeared),
+        "level": by_fold(data, lambda a, b: smf.ols("pay ~ x1", a).fit().predict(b)),
+        "baseline": by_fold(data, lambda a, b: a.pay.mean() + 0 * b.pay),
+    }
+    for name, predicted in expected.items():
+        assert table[measure][name] == pytest.approx(((data.pay - predicted).abs() ** power).mean())
+    training = ((data.pay - smeared(data, data)).abs() ** power).mean()
+    assert table[f"train_{measure}"]["bent"] == pytest.approx(training)
+
+
+def test_a_linear_probability_model_meets_a_logit_on_the_brier_score(data):
+    models = {"lpm": regcv.cv_ols("yes ~ x1", data), "logit": regcv.cv_logit("yes ~ x1", data)}
+    table = compare(models, data, "fold").table
+    fits = {
+        "lpm": lambda rows: smf.ols("yes ~ x1", rows).fit(),
+        "logit": lambda rows: smf.logit("yes ~ x1", rows).fit(disp=0),
+    }
+    for name, fit in fits.items():
+        chance = by_fold(data, lambda a, b, fit=fit: fit(a).predict(b))
+        assert table.brier[name] == pytest.approx(((data.yes - chance) ** 2).mean())
+        assert table.error_rate[name] == pytest.approx(((chance > 0.5) != data.yes).mean())
+        training = ((data.yes - fit(data).predict(data)) ** 2).mean()
+        assert table.train_brier[name] == pytest.approx(training)
+    forwards, backwards = (compare(dict(m), data).table for m in (models, reversed(models.items())))
+    pd.testing.assert_frame_equal(forwards, backwards.loc[forwards.index])
+
+
+def test_fitted_statsmodels_models(data):
+    fitted = smf.wls("y ~ x1", data, weights=data.w).fit()
+    found = compare({"fitted": fitted, "text": "y ~ x1"}, data[::-1], "fold")
+    predicted = by_fold(data, lambda a, b: smf.wls("y ~ x1", a, weights=a.w).fit().predict(b))
+    expected = np.average((data.y - predicted) ** 2, weights=data.w)
+    assert list(found.table.mse[:2]) == pytest.approx([expected, expected])
+    probit = smf.probit("yes ~ x1", data).fit(disp=0)
+    result = compare([probit], data).results["probit: yes ~ x1"]
+    assert list(result.params) == pytest.approx(list(probit.params))
+    with pytest.raises(RegcvError, match="In the model 0: its offset.*not a column"):
+        compare([smf.logit("yes ~ x1", data, offset=data.x2 / 2).fit(disp=0)], data)
+
+
+def test_coefficients_side_by_side(data):
+    ridge = regcv.cv_ridge("y ~ x1 + x3", data, alphas=5)
+    models = {"small": "y ~ x1", ("large", 2): "y ~ x1 + x2", "ridge": ridge}
+    table = compare(models, data, cluster="firm").coef_table()
+    assert list(table.index) == ["Intercept", "x1", "x2", "x3"]
+    assert list(table.columns.unique("model")) == list(models)
+    fit = smf.ols("y ~ x1", data).fit(cov_type="cluster", cov_kwds={"groups": data.firm})
+    assert list(table["small", "estimate"].dropna()) == pytest.approx(list(fit.params))
+    assert list(table["small", "se"].dropna()) == pytest.approx(list(fit.bse))
+    assert list(table["ridge", "estimate"].dropna()) == pytest.approx(list(ridge.params))

@@ -8,99 +8,142 @@ from typing import Any
 
 import pandas as pd
 
-from regcv.api.alignment import in_model, logged_models, of_one_kind, on_common_rows
-from regcv.api.arguments import Seed, checked_scheme, parsed, shared_settings
-from regcv.api.inheritance import TEN_FOLDS, inherited, reserved_columns
+from regcv.api.alignment import (
+    common_response,
+    criterion,
+    in_model,
+    method_for_formulas,
+    on_common_rows,
+)
+from regcv.api.arguments import (
+    Seed,
+    checked_scheme,
+    parsed,
+    recorded,
+    shared_settings,
+    statsmodels_job,
+)
+from regcv.api.from_statsmodels import is_statsmodels
+from regcv.api.inheritance import TEN_FOLDS, check_within, inherited, reserved_columns
 from regcv.data.data import Data
 from regcv.data.source import snapshot
 from regcv.errors import RegcvError, warn
+from regcv.formula import column_labels
 from regcv.formula.frames import is_partitioned, needs_all_rows
 from regcv.inference.retransform import check_affordable
 from regcv.model.method import Method
-from regcv.results import Result, result_of, validation_of
+from regcv.report.wording import specification
+from regcv.results import Result, validation_of
 from regcv.results.comparison import Comparison
-from regcv.results.display.phrases import specification
-from regcv.results.entries import Entry, Smeared
+from regcv.results.entries import ModelEntry
 from regcv.runtime import parallel
-from regcv.splits import KFold, Splits
+from regcv.splits import KFold, Scheme, Splits
 from regcv.splits.user_made import MAX_OUTER_FOLDS
-from regcv.validate.job import Job
+from regcv.validate.job import Call, Job
 from regcv.validate.validation import Validation, validate
-
-Model = str | Result
 
 
 def compare(
-    models: Iterable[Model] | Mapping[Any, Model],
+    models: Iterable[Any] | Mapping[Any, Any],
     data: Any,
     cv: Any = TEN_FOLDS,
     *,
+    measure: str | None = None,
     weights: Any = None,
+    counts: Any = None,
     groups: Any = None,
+    absorb: Any = None,
+    within: bool = False,
+    cluster: Any = None,
     seed: Seed = 0,
     progress: bool = True,
 ) -> Comparison:
-    """Cross-validate several models on common rows and common splits, and pair their errors.
+    """Cross-validate several models on common rows and common splits, and test their differences.
 
-    A tuned model is judged by its nested error. Models of ``y`` and of ``np.log(y)`` are judged
-    in the units of ``y``. Classifiers are judged by log loss.
+    A tuned model is judged by its nested error. Models of ``np.log(y)``, ``np.log1p(y)`` or
+    ``np.arcsinh(y)`` beside a model of ``y`` are judged in the units of ``y``.
 
     Parameters
     ----------
     models : list or dict
-        Formulas and earlier results; a dict names them. A result keeps its terms, method, penalty
-        options and ``absorb``. A formula is fitted by OLS, or as a logit beside a classifier or
-        when its response has two values that are not numbers.
-    data, cv, weights, groups, seed, progress
-        As in ``cv_ols``, for every model. Where `weights`, `groups` or `cv` is not given, those of
-        the earlier results carry over. Random schemes that differ give way to 10 folds.
+        Formulas, earlier results and fitted statsmodels models; a dict names them. A result keeps
+        its terms, family, penalty options, ``absorb`` and ``cluster``. A formula is fitted by OLS,
+        or as a logit beside a classifier or when its response has two values that are not numbers.
+    measure : str, optional
+        What the models are ranked by. The default is their own loss if they share one: "mse",
+        "log_loss" or "deviance". Otherwise it is "brier" beside a classifier, and else "mse".
+        Those two can also be asked for, and so can "mae" unless there is a classifier.
+    data, cv, weights, counts, groups, absorb, within, cluster, seed, progress
+        As in ``cv_ols``, for every model. Where `cv`, `weights`, `counts`, `groups`, `within` or
+        `cluster` is not given, that of the earlier results carries over. Random schemes that
+        differ give way to 10 folds.
 
     Examples
     --------
     >>> from statsmodels.datasets import anes96
     >>> degrees = {d: f"selfLR ~ poly(PID, {d})" for d in range(1, 6)}
     >>> compare(degrees, anes96.load_pandas().data).simplest
-    1
+    2
     """
-    arguments, named, table = dict(locals()), _named(models), snapshot(data)
-    if is_partitioned(table):
-        needs_all_rows("compare")
-    earlier = {name: model for name, model in named.items() if isinstance(model, Job)}
-    settings, notes = inherited(
-        earlier, weights, groups, checked_scheme(cv, table), cv is TEN_FOLDS
-    )
-    shared = shared_settings(arguments, table)
-    settings |= {name: shared[name] for name in ("table", "seed", "progress")} | {"keep": None}
-    keys = reserved_columns(settings, earlier.values())
+    jobs, notes = _jobs(dict(locals()))
+    jobs, datasets = on_common_rows(jobs)
+    reference, transforms = common_response(datasets)
+    job, plain, transformed = jobs[reference], datasets[reference], any(transforms.values())
+    families = {name: own.family for name, own in datasets.items()}
+    scored_by = criterion(measure, plain, families, transformed)
+    splits = job.splits(plain)
+    if transformed:
+        if job.within:
+            raise RegcvError(
+                "within=True scores deviations on each model's own scale, so it cannot compare "
+                f"{scored_by.response} with a transform of it. Drop within=, or use one response."
+            )
+        check_affordable(len(splits), plain.n)
+    inner = _inner_scheme(job.scheme, splits, plain)
 
-    def job(name: Hashable) -> Job:
-        model = named[name]
-        if isinstance(model, Job):
-            return replace(model, **settings)
+    def entry(name: Hashable) -> ModelEntry:
+        datasets[name].share_membership(plain, splits.rounds[0].cells)
         with in_model(name):
-            formula = parsed(model, table, settings["scheme"], *keys)
-        return Job(formula, method=Method(), **settings)
+            validation = _validated(jobs[name], datasets[name], splits, inner)
+            return ModelEntry(validation, scored_by, transforms[name])
 
-    jobs = of_one_kind({name: job(name) for name in named}, earlier)
-    jobs, samples = on_common_rows(jobs)
-    logged = logged_models(samples)
-    first, *others = samples.values()
-    splits = settings["scheme"].splits(first.observations, settings["seed"])
-    if logged:
-        check_affordable(len(splits), first.n)
-    for sample in others:
-        sample.share_membership(first, splits.rounds[0].cells)
-
-    def entry(name: Hashable) -> Entry:
-        with in_model(name):
-            result = result_of(_validated(jobs[name], samples[name], splits))
-            return (Smeared if name in logged else Entry)(result)
-
-    bar = "Models" if progress else None
-    entries = parallel(entry, named, light=True, progress=bar)
-    comparison = Comparison(dict(zip(named, entries, strict=True)), notes)
+    plain.membership(splits.rounds[0].cells)  # computed here, once, and not by each thread
+    entries = parallel(entry, jobs, light=True, progress="Models" if progress else None)
+    comparison = Comparison(dict(zip(jobs, entries, strict=True)), reference, inner, notes)
     warn(comparison.notes)
     return comparison
+
+
+def _jobs(arguments: dict[str, Any]) -> tuple[dict[Hashable, Job], list[str]]:
+    """From the arguments of compare, a job for each model by its name, and notes."""
+    named, table = _named(arguments["models"]), snapshot(arguments["data"])
+    if is_partitioned(table):
+        needs_all_rows("compare")
+    default_scheme = arguments["cv"] is TEN_FOLDS
+    given = shared_settings(arguments, table)
+    given["scheme"] = checked_scheme(arguments["cv"], table)
+    originals = {name: model for name, model in named.items() if isinstance(model, Job)}
+
+    written = {name: _as_written(model) for name, model in named.items()}
+    keyed = isinstance(arguments["models"], Mapping | pd.Series)
+    arguments["models"] = written if keyed else list(written.values())
+    if default_scheme:
+        del arguments["cv"]
+    given["call"] = recorded(compare, arguments, given["seed"])
+
+    settings, earlier, notes = inherited(originals, given, default_scheme)
+    keys, jobs = reserved_columns(settings, originals.values()), {}
+    for name, model in named.items():
+        if isinstance(model, str):
+            with in_model(name):
+                formula = parsed(model, table, settings["scheme"], *keys)
+            jobs[name] = Job(formula, method=Method(), **settings)
+    if jobs:
+        method = method_for_formulas(next(iter(jobs.values())), earlier.values())
+        jobs = {name: replace(job, method=method) for name, job in jobs.items()}
+    jobs = {name: jobs.get(name) or earlier[name] for name in named}
+    check_within(jobs)
+    return jobs, notes
 
 
 def _named(models: Any) -> dict[Hashable, str | Job]:
@@ -112,12 +155,7 @@ def _named(models: Any) -> dict[Hashable, str | Job]:
     keyed = isinstance(models, Mapping | pd.Series)
     named: dict[Hashable, str | Job] = {}
     for name, model in models.items() if keyed else enumerate(models):  # type: ignore[attr-defined]
-        if not isinstance(model, Model):
-            raise RegcvError(
-                f"models[{name!r}] is a {type(model).__name__}. Give a formula, or a result of "
-                "cv_ols, cv_ridge, cv_lasso, cv_elastic_net or cv_logit."
-            )
-        source = model if isinstance(model, str) else validation_of(model).job
+        source = _source(name, model)
         if not keyed:
             name = label = source if isinstance(source, str) else _label(source)
             copies = 1
@@ -129,19 +167,50 @@ def _named(models: Any) -> dict[Hashable, str | Job]:
     return named
 
 
+def _source(name: Hashable, model: Any) -> str | Job:
+    """A formula as it is, or the job that a result or a fitted statsmodels model stands for."""
+    if isinstance(model, str | Result):
+        return model if isinstance(model, str) else validation_of(model).job
+    if not is_statsmodels(model):
+        raise RegcvError(
+            f"models[{name!r}] is a {type(model).__name__}. Give a formula, the result of a call "
+            "such as cv_ols, or a statsmodels model that was fitted from a formula."
+        )
+    with in_model(name):
+        job = statsmodels_job(model)
+        if len(job.table.columns) > len(column_labels(model.model.data.frame)):
+            raise RegcvError(
+                "its offset, exposure or share of successes is not a column of its data, so it "
+                "cannot be matched to the rows of the comparison. Add that column and fit it again."
+            )
+    return job
+
+
+def _as_written(model: str | Job) -> str | Call | None:
+    """What a report repeats for a model: its formula, or the call that made it if there was one."""
+    if isinstance(model, str):
+        return model
+    return model.call if model.call and "formula" in model.call.arguments else None
+
+
 def _label(job: Job) -> str:
     method = "" if job.method.name in ("OLS", "logit") else f"{job.method.name}: "
     return method + specification(job)
 
 
-def _validated(job: Job, sample: Data, splits: Splits) -> Validation:
-    if job.method.tuning is None:
-        return validate(job, sample, splits)
-    # Tuning needs a few splits inside each training set, which not every scheme has.
-    few_folds = splits.kind == "folds" and 2 < len(splits) <= MAX_OUTER_FOLDS
-    inner = splits
-    if not few_folds and splits.kind != "rolling":
-        count = min(10, sample.observations.units().count)
-        job = replace(job, scheme=KFold(count, shuffle=splits.kind != "custom"))
-        inner = job.splits(sample)
-    return validate(job, sample, inner, outer=splits)
+def _inner_scheme(scheme: Scheme, splits: Splits, data: Data) -> Scheme:
+    """The scheme for choices that are made inside each training set.
+
+    It is the comparison's own if that leaves a few splits there, and otherwise ten folds.
+    """
+    if splits.kind == "rolling" or (splits.kind == "folds" and 2 < len(splits) <= MAX_OUTER_FOLDS):
+        return scheme
+    return KFold(min(10, max(data.observations.units().count, 2)), shuffle=splits.kind != "custom")
+
+
+def _validated(job: Job, data: Data, splits: Splits, inner: Scheme) -> Validation:
+    """A model whose ``honest`` validation is on the comparison's `splits`."""
+    if job.method.tuning is None or inner is job.scheme:
+        return validate(job, data, splits, outer=splits)
+    job = replace(job, scheme=inner)
+    return validate(job, data, job.splits(data), outer=splits)

@@ -1,8 +1,9 @@
 """Least squares without each of many terms, from one fit.
 
-Write the fit as b = W c, where the columns times W are orthonormal. Leaving out a term is the
-constraint W_t c = 0 on its rows of W, and in an orthonormal basis a constrained fit is the
-projection of c. That costs q² a term where a refit costs q³.
+Write the coefficients as b = W c, where W makes the design's columns orthonormal. Leaving out a
+term is the constraint W_t c = 0, where W_t is the term's rows of W. In an orthonormal basis the
+constrained fit is the projection of c on that constraint. With q columns this costs q² for each
+term, where a refit costs q³.
 """
 
 from __future__ import annotations
@@ -20,13 +21,12 @@ from regcv.families.family import Family
 from regcv.families.gaussian import GAUSSIAN
 from regcv.linalg.columns import Columns
 from regcv.linalg.moments import Moments, with_qr_fallback
-from regcv.linalg.rows import Rows
 from regcv.linalg.span import Span, span_of
 from regcv.runtime import checkpoint
 from regcv.solvers.least_squares import LeastSquares, on_all_columns
 from regcv.solvers.path import Fit, Form, apply_in_form
 from regcv.splits import Round
-from regcv.validate.scoring import errors_of
+from regcv.validate.scoring import predictor_of
 from regcv.validate.shortcuts.merged_moments import moments_suffice
 from regcv.validate.unseen import fill_unseen_levels
 
@@ -35,12 +35,13 @@ ILL_CONDITIONED = 1e7
 
 
 def without(columns: Columns, term: Ints) -> Columns:
+    """The same columns, less those of one term."""
     return columns.only(np.setdiff1d(columns.used, term))
 
 
 @dataclass(frozen=True, eq=False)
 class EachDropped:
-    """A learner whose path runs over terms: its fit l is least squares without `terms[l]`."""
+    """A path whose candidate l is least squares without the columns `terms[l]`."""
 
     columns: Columns
     terms: Sequence[Ints]
@@ -63,7 +64,7 @@ class EachDropped:
         member = member[used]
         values = np.stack([_projected(span, s, member) for s in range(len(training))])
         coefs, left_out = on_all_columns(self.columns, span, values)
-        for s, number in np.argwhere(_unsafe(span, training, used, member)):
+        for s, number in np.argwhere(_needs_refit(span, training, used, member)):
             checkpoint()
             smaller = LeastSquares(without(self.columns, self.terms[number]))
             coefs[s, :, number] = smaller.fit(training[s : s + 1]).coefs[0, 0]
@@ -71,7 +72,10 @@ class EachDropped:
 
 
 def _projected(span: Span, s: int, member: Mask) -> Floats:
-    """(k, terms) the coefficients of training set s. `member` marks each term's columns."""
+    """The (columns, terms) coefficients in training set `s`, without each term in turn.
+
+    `member` has the same shape, and marks the columns of each term.
+    """
     whitener, fit = span.whitener[s], span.coordinates[s, :, -1]
     member = member & span.kept[s, :, None]
     widths, removed = member.sum(axis=0), np.zeros(member.shape)
@@ -83,21 +87,27 @@ def _projected(span: Span, s: int, member: Mask) -> Floats:
     return whitener @ (fit[:, None] - removed) * ~member
 
 
-def _unsafe(span: Span, training: Moments, used: Ints, member: Mask) -> Mask:
-    """(S, terms) where to refit: chiefly, where a column aliased with a term would replace it."""
+def _needs_refit(span: Span, training: Moments, used: Ints, member: Mask) -> Mask:
+    """For each training set and term, whether the projection would be wrong.
+
+    That is so if the design is ill-conditioned, or if the term and another are aliased with each
+    other. Without the term, the other would take its place.
+    """
     norms = np.sqrt(training.squares[:, used])
     growth = np.abs(span.whitener * norms[:, :, None]).max(axis=(1, 2))
-    unsafe = np.repeat(growth[:, None] > ILL_CONDITIONED, member.shape[1], axis=1)
+    refit = np.repeat(growth[:, None] > ILL_CONDITIONED, member.shape[1], axis=1)
     (aliased,) = np.nonzero(~span.kept.all(axis=0))
     if len(aliased):
         parts = np.abs(span.regress(used[aliased], used)) * norms[:, :, None]
         made_of = (parts > 1e-9 * norms[:, None, aliased]) & ~span.kept[:, None, aliased]
-        unsafe |= ((made_of.mT @ member) & ~member[aliased]).any(axis=1)
-    return unsafe
+        others = ~member & (used > 0)[:, None]
+        shared = np.where(member[aliased], made_of.mT @ others, made_of.mT @ member)
+        refit |= shared.any(axis=1)
+    return refit
 
 
-def path_errors(data: Data, round_: Round, path: EachDropped) -> Iterator[tuple[Rows, Floats]]:
-    """For each split, its validation rows and their (terms, rows) errors."""
+def held_out_errors(data: Data, round_: Round, path: EachDropped) -> Iterator[Floats]:
+    """For each split, the (terms, rows) errors on its validation rows."""
     members = data.membership(round_.cells)
     for split in round_:
         index = members.validation(split)[0]
@@ -107,7 +117,8 @@ def path_errors(data: Data, round_: Round, path: EachDropped) -> Iterator[tuple[
             train, effects = data.chunk.trained_on(members.training(split), path.invariance)
             test, fit = train.at(index), apply_in_form(train, "moments", path.fit)
             fill_unseen_levels(data, fit, train.tally(), test.tally(), effects)
-        yield test, errors_of(test, fit.coefs[0]).T
+        predictor = predictor_of(test, fit.coefs[0])
+        yield test.response() - data.absorber.scored(predictor, test, np.array([len(test)])).T
 
 
 def _from_moments(data: Data, split: Round, path: EachDropped) -> Fit:

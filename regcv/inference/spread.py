@@ -1,16 +1,17 @@
-"""How far a mean of held-out losses would move on new data.
+"""The sampling variance of a mean of held-out losses, and the weight of their upper tail.
 
-Losses are summed by unit, the thing that is sampled: a row, a group, or under Rolling a period.
-Rows and groups are independent, so the variance is a sum of squares. Periods are not, so theirs is
-a long-run variance. Losses are skewed, which makes the variance itself uncertain, and so it comes
-with degrees of freedom for Student's t.
+Losses are first summed by sampling unit, which is a row, a group under ``groups=``, or a period
+under Rolling. Rows and groups are independent, so the variance is a sum of squares. Periods are
+not, so theirs is a long-run (HAC) variance. Everything here reads the rows through `Run.reduce`,
+and so also serves Dask.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import reduce
+from math import isqrt
 from numbers import Real
 
 import numpy as np
@@ -20,43 +21,18 @@ from regcv.errors import RegcvError
 from regcv.formula.keys import OUTER
 from regcv.validate.run import Run
 
+# A function that gives one number for each held-out prediction of a run, such as its loss.
+Values = Callable[[Run], Floats]
+
 
 def check_level(level: float, usual: float = 0.95) -> None:
     if not (isinstance(level, Real) and 0 < level < 1):
         raise RegcvError(f"level must be between 0 and 1, such as {usual}, not {level!r}.")
 
 
-@dataclass(frozen=True, eq=False)
-class Spread:
-    """Estimates of one variance, each with its degrees of freedom. The most cautious one counts."""
-
-    variance: Floats
-    df: Floats
-
-    def times(self, factor: float) -> Spread:
-        return replace(self, variance=self.variance * factor)
-
-    def at_least(self, variance: float) -> Spread:
-        return replace(self, variance=np.maximum(self.variance, variance))
-
-    def margin(self, level: float) -> float:
-        from scipy.special import stdtrit
-
-        return float(np.max(-stdtrit(self.df, (1 - level) / 2) * np.sqrt(self.variance)))
-
-    def pvalue(self, estimate: float) -> float:
-        """Two-sided, against a mean of zero."""
-        from scipy.special import stdtr
-
-        if not estimate:
-            return 1.0
-        with np.errstate(divide="ignore"):
-            return float(np.max(2 * stdtr(self.df, -abs(estimate) / np.sqrt(self.variance))))
-
-
-def unit_of(run: Run) -> tuple[str, Codes | None]:
-    """What is sampled, and the key that labels it; rows have none."""
-    keys = run.data.observations.keys
+def sampling_unit(run: Run) -> tuple[str, Codes | None]:
+    """What is sampled ("row", "group" or "period"), and each row's label unless it is rows."""
+    keys = run.data.keys
     if run.splits.grouped:
         return "group", keys["groups"]
     if run.splits.kind == "rolling":
@@ -64,116 +40,177 @@ def unit_of(run: Run) -> tuple[str, Codes | None]:
     return "row", None
 
 
-class Units:
-    """The units behind the held-out predictions of a run, and of any run on the same splits."""
+def overlapping_forecasts(run: Run) -> int:
+    """The horizon of a Rolling scheme, counted in origins and not in periods."""
+    return -(-run.splits.horizon // run.splits.step)
 
-    def __init__(self, run: Run) -> None:
-        self.weights, self.horizon = run.weights / run.total_weight, run.splits.horizon
-        self.noun, key = unit_of(run)
-        self.codes = run.rows if key is None else key.values[run.rows].astype(np.intp)
-        self.size = run.data.n if key is None else len(key.labels)
-        self._stops = np.cumsum(run.scores.test_rows)[run.splits.starts[1:] - 1].tolist()
 
-    @cached_property
-    def _say(self) -> Floats:
-        return _say(self.sums(self.weights))
+@dataclass(frozen=True, eq=False)
+class Variance:
+    """One or more estimates of the variance of a statistic. The most cautious one is used.
+
+    The estimates are NaN if fewer than two units were validated.
+    """
+
+    units: int  # how many were validated
+    estimates: Floats
+    df: Floats  # each estimate's degrees of freedom if the units' sums were Gaussian
+    # The same after Satterthwaite's allowance for a few large sums, which make a variance noisy.
+    effective_df: Floats
 
     @property
-    def count(self) -> int:
-        return int(np.count_nonzero(self._say))
+    def se(self) -> float:
+        return float(np.sqrt(self.estimates.max()))
 
-    def sums(self, values: Floats) -> Iterator[Floats]:
-        """For each round of splits, the total of `values` in each unit."""
-        for start, stop in zip([0, *self._stops], self._stops, strict=False):
-            yield np.asarray(
-                np.bincount(self.codes[start:stop], values[start:stop], self.size), float
-            )
+    def times(self, factor: float) -> Variance:
+        return replace(self, estimates=self.estimates * factor)
 
-    def mean(self, values: Floats) -> float:
-        return float(self.weights @ values)
+    def at_least(self, floor: float) -> Variance:
+        return replace(self, estimates=np.maximum(self.estimates, floor))
 
-    def spread(self, values: Floats) -> Spread:
-        """The spread of `mean(values)`."""
-        return self.spread_of_total(self.weights * (values - self.mean(values)))
+    def margin(self, level: float) -> float:
+        """Half the width of Student's symmetric interval."""
+        return float(np.max(t_quantile(self.effective_df, level) * np.sqrt(self.estimates)))
 
-    def spread_of_total(self, influence: Floats) -> Spread:
-        """The spread of an estimate whose error is the sum of `influence`, which is centred."""
-        return _spread(self.noun, self._say, self.sums(influence), self.horizon)
+    def pvalue(self, statistic: float) -> float:
+        """Two-sided, against an expected value of zero. It agrees with `margin`."""
+        from scipy.special import stdtr
+
+        if not statistic:
+            return 1.0
+        with np.errstate(divide="ignore"):
+            t = abs(statistic) / np.sqrt(self.estimates)
+        return float(np.max(2 * stdtr(self.effective_df, -t)))
 
 
-def mean_spread(run: Run, mean: float, values: Callable[[Run], Floats]) -> tuple[int, Spread]:
-    """The number of units validated and the spread of a `mean` of `values`, in one pass.
+def t_quantile(df: Floats, level: float) -> Floats:
+    """The multiple of a standard error that gives a two-sided interval at this level."""
+    from scipy.special import stdtrit
 
-    A row lies in one block, so its square is taken there. Other units are first summed over blocks.
-    """
-    noun = unit_of(run)[0]
+    return np.asarray(-stdtrit(df, (1 - level) / 2), float)
+
+
+def variance_of_mean(run: Run, values: Values, mean: float) -> Variance:
+    """The variance of `mean`, which is the weighted mean of `values` over held-out predictions."""
+    total = run.total_weight
+    return variance_of_sum(run, lambda local: local.weights / total * (values(local) - mean))
+
+
+def variance_of_sum(run: Run, influence: Values) -> Variance:
+    """The variance of a statistic whose error is the sum of `influence`, which has mean zero."""
+    noun, total = sampling_unit(run)[0], run.total_weight
 
     def part(local: Run) -> Floats:
-        units = Units(local)
-        shares = units.sums(units.weights)
-        sums = units.sums(units.weights * (values(local) - mean))
-        return _squares(_say(shares), sums) if noun == "row" else np.array([[*shares], [*sums]])
+        shares, sums = _unit_sums(local, local.weights / total), _unit_sums(local, influence(local))
+        # A row lies in one chunk, so it is squared there. A group or a period may span several.
+        return _sums_of_squares(shares, sums) if noun == "row" else np.array([[*shares], [*sums]])
 
     found = run.reduce(part)
-    if noun == "row":
-        return int(found[0]), _independent(found)
-    say = _say(found[0])
-    return int(np.count_nonzero(say)), _spread(noun, say, found[1], run.splits.horizon)
-
-
-def _say(shares: Iterable[Floats]) -> Floats:
-    """The multiplier of each unit's squared sums, from its share of the weight in each round.
-
-    Repeats validate the same unit again, so its sums count as perfectly correlated. And a unit
-    pulls the mean towards itself by its share, which the jackknife undoes.
-    """
-    total, times = reduce(np.add, (np.stack([share, share > 0]) for share in shares))
-    return times / np.maximum(1 - total, 1e-12) ** 2
-
-
-def _squares(say: Floats, sums: Iterable[Floats]) -> Floats:
-    """The number of units, and the totals of their squares and of the squares of those."""
-    squares = say * reduce(np.add, (total * total for total in sums))
-    return np.array([np.count_nonzero(say), squares.sum(), squares @ squares])
-
-
-def _spread(noun: str, say: Floats, sums: Iterable[Floats], horizon: int) -> Spread:
-    if noun != "period" or np.count_nonzero(say) < 2:
-        return _independent(_squares(say, sums))
-    (series,) = sums
-    return long_run(series[say > 0], horizon)
-
-
-def _independent(squares: Floats) -> Spread:
-    """The degrees of freedom are Satterthwaite's."""
-    count, total, again = squares
+    if noun == "period" and np.count_nonzero(validated := found[0, 0] > 0) > 1:
+        return long_run_variance(found[1, 0, validated], overlapping_forecasts(run))
+    count, squares, fourth_powers = found if noun == "row" else _sums_of_squares(*found)
     if count < 2:
-        return Spread(np.array([np.nan]), np.array([np.nan]))
-    unevenness = again / (total or 1) ** 2 - 1 / count
-    df = 2 / max(unevenness, 2 / (count - 1))
-    return Spread(np.array([total * (1 - 1 / count)]), np.array([df]))
+        return Variance(int(count), *np.full((3, 1), np.nan))
+    unevenness = fourth_powers / (squares or 1) ** 2 - 1 / count
+    satterthwaite = 2 / max(unevenness, 2 / (count - 1))
+    estimate = squares * (1 - 1 / count)
+    return Variance(int(count), *np.array([[estimate], [count - 1], [satterthwaite]]))
 
 
-def long_run(series: Floats, horizon: int) -> Spread:
-    """From each period's sum, in two ways.
+def _unit_sums(run: Run, values: Floats) -> Iterator[Floats]:
+    """For each round of splits, such as one repeat of k-fold, the sum of `values` in each unit."""
+    key = sampling_unit(run)[1]
+    codes = run.rows if key is None else key.values[run.rows].astype(np.intp)
+    units = run.data.n if key is None else len(key.labels)
+    stops = np.cumsum(run.scores.test_rows)[run.splits.starts[1:] - 1].tolist()
+    for start, stop in zip([0, *stops], stops, strict=False):
+        yield np.asarray(np.bincount(codes[start:stop], values[start:stop], units), float)
 
-    Diebold and Mariano's variance, with the correction of Harvey, Leybourne and Newbold, allows
-    for the overlap of forecasts and nothing else. The mean square of the slowest cosine waves
-    allows for any short-lived dependence, and has a degree of freedom for each wave.
+
+def _sums_of_squares(shares: Iterable[Floats], sums: Iterable[Floats]) -> Floats:
+    """The number of units validated, and the totals of their squared and fourth-power influence.
+
+    Both arguments have an array for each round: the units' shares of all weight, and their sums of
+    influence. Rounds that validate a unit again bring no new data, so they count as perfectly
+    correlated. And a unit pulls the mean towards itself by its share, which the jackknife undoes.
+    """
+    share, rounds = reduce(np.add, (np.stack([one, one > 0]) for one in shares))
+    squares = rounds / np.maximum(1 - share, 1e-12) ** 2 * reduce(np.add, (s * s for s in sums))
+    return np.array([np.count_nonzero(rounds), squares.sum(), squares @ squares])
+
+
+def diebold_mariano_variance(series: Floats, horizon: int) -> float:
+    """The variance of the sum of a centred series of forecast losses. It can be negative.
+
+    It counts the autocovariances up to lag `horizon` - 1, at which forecasts overlap, and has the
+    small-sample correction of Harvey, Leybourne and Newbold. `horizon` is less than the length.
+    """
+    periods = len(series)
+    overlap = sum(series[lag:] @ series[:-lag] for lag in range(1, horizon))
+    correction = (periods + 1 - 2 * horizon + horizon * (horizon - 1) / periods) / periods
+    return float((series @ series + 2 * overlap) / correction)
+
+
+def long_run_variance(series: Floats, horizon: int) -> Variance:
+    """The variance of the sum of a centred time series, estimated in two ways.
+
+    The first is Diebold and Mariano's, which allows for the overlap of forecasts and for nothing
+    else. The second is the equal-weighted cosine estimator: the mean square of the series'
+    projections on the slowest cosine waves. It allows for any short-lived dependence, and has one
+    degree of freedom for each wave.
     """
     from scipy.fft import dct
 
     periods = len(series)
-    h = min(horizon, periods - 1)
-    overlap = sum(series[lag:] @ series[:-lag] for lag in range(1, h))
-    correction = (periods + 1 - 2 * h + h * (h - 1) / periods) / periods
-    textbook = np.maximum(series @ series + 2 * overlap, 0) / correction
+    textbook = max(diebold_mariano_variance(series, min(horizon, periods - 1)), 0)
     # The more persistent the series, the fewer waves are slow enough, and the more even those
-    # understate its variance. An AR(1) says by how much.
+    # understate its variance. An AR(1), with its bias corrected, says by how much.
     rho = series[1:] @ series[:-1] / (series @ series or 1)
     rho = np.clip(rho + (1 + 3 * rho) / periods, 0, 0.97)
     slow = min(0.4 * periods ** (2 / 3), 0.1 * periods * (1 - rho) / (1 + rho))
     waves = np.arange(1, min(max(int(slow), 3), periods - 1) + 1)
-    damping = 1 + 4 * rho * (np.sin(np.pi * waves / periods / 2) / (1 - rho)) ** 2
-    cosine = periods * np.mean(damping * np.square(dct(series, norm="ortho")[waves]))
-    return Spread(np.array([textbook, cosine]), np.array([periods - 1.0, len(waves)]))
+    understatement = 1 + 4 * rho * (np.sin(np.pi * waves / periods / 2) / (1 - rho)) ** 2
+    cosine = periods * np.mean(understatement * np.square(dct(series, norm="ortho")[waves]))
+    df = np.array([periods - 1.0, len(waves)])
+    return Variance(periods, np.array([textbook, cosine]), df, df)
+
+
+@dataclass(frozen=True)
+class UpperTail:
+    """How much a mean loss depends on its few largest units."""
+
+    largest_influence: float  # how far the mean would fall without its most influential unit
+    # Hill's estimate of the tail index ξ, where P(loss > x) falls like x^(-1/ξ). Above 1/2 the
+    # losses have no variance, and above 1 no mean.
+    index: float
+    used: int  # the number of largest losses behind that estimate
+
+    @property
+    def heavy(self) -> bool:
+        """Whether the index is above 1/2 by a one-sided test at the 5% level."""
+        return bool(self.index > 0.5 * (1 + 1.645 / np.sqrt(self.used)))
+
+
+def upper_tail(run: Run, losses: Values, mean: float, units: int) -> UpperTail:
+    """From the √units largest sums of `losses` by unit. At least two units were validated."""
+    by_row, total, used = sampling_unit(run)[0] == "row", run.total_weight, isqrt(units)
+
+    def extremes(shares: Floats, sums: Floats) -> list[tuple[float, Floats]]:
+        influence = (sums - shares * mean) / np.maximum(1 - shares, 1e-12)
+        kept = min(used + 1, len(sums))
+        return [(influence.max(), np.partition(sums, -kept)[-kept:].copy())] if kept else []
+
+    def part(local: Run) -> Floats | list[tuple[float, Floats]]:
+        weights = local.weights / total
+        shares, sums = (
+            reduce(np.add, _unit_sums(local, v)) for v in (weights, weights * losses(local))
+        )
+        return extremes(shares, sums) if by_row else np.stack([shares, sums])
+
+    found = run.reduce(part)
+    influences, largest = zip(
+        *(found if isinstance(found, list) else extremes(*found)), strict=True
+    )
+    top = np.sort(np.concatenate(largest))[-used - 1 :]
+    index = np.log(top[1:] / top[0]).mean() if top[0] > 0 else np.inf
+    return UpperTail(max(*influences, 0.0), float(index), used)

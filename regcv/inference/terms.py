@@ -9,11 +9,10 @@ import numpy as np
 import pandas as pd
 
 from regcv.arrays import Floats, Ints
-from regcv.formula.frames import needs_all_rows
 from regcv.formula.layout import term_name
 from regcv.formula.terms import Term
-from regcv.inference.downdate import EachDropped, path_errors, without
-from regcv.inference.paired import Pairing, Scored, total_loss
+from regcv.inference.downdate import EachDropped, held_out_errors, without
+from regcv.inference.paired import OWN_LOSS, Pairing, Scored
 from regcv.inference.spread import check_level
 from regcv.runtime import parallel, single_threaded_blas
 from regcv.solvers.least_squares import LeastSquares
@@ -22,35 +21,40 @@ from regcv.validate.job import Job
 from regcv.validate.run import Run
 from regcv.validate.shortcuts.shortcut import LIGHT
 
-HELD_LOSSES = 2**25  # at one time
+HELD_LOSSES = 2**25  # the most row-level losses that are in memory at one time
+COLUMNS = ["change", "low", "high", "pvalue", "ratio", "ratio_low", "ratio_high"]
 
 
 def drop_terms(run: Run, level: float, job: Job) -> pd.DataFrame:
-    """For each term that no other contains: the CV error without it, and the paired change."""
+    """For each term that no other contains: the CV error without it, and the paired test."""
     check_level(level)
-    if not run.data.in_memory:
-        needs_all_rows("drop_terms()")
+    run.data.require_memory("drop_terms()")
     recipe = run.data.recipe
     terms = {term_name(term): term for term in recipe.layout.terms}
     names = recipe.droppable() if len(terms) > 1 else []
     pairing = Pairing([run])
-    full = pairing.scored(run, run.losses, total_loss)
+
+    def scored(model: Run) -> Scored:
+        losses = model.losses
+        return pairing.scored(model, OWN_LOSS, model.loss, lambda _: losses)
+
+    full = scored(run)
+    full.increases  # noqa: B018  (computed here, once, and not by each thread)
 
     def row(smaller: Scored) -> tuple[float, ...]:
-        return pairing.units.mean(smaller.losses), *pairing.difference(smaller, full, level)
+        return smaller.error, *pairing.test(smaller, full, level)[: len(COLUMNS)]
 
     def refitted(name: str) -> tuple[float, ...]:
-        if name in recoding:
-            smaller = _rebuilt(run, job, terms[name])
-        else:
-            smaller = _restricted(run, 1 + recipe.columns_of(name))
-        return row(pairing.scored(smaller, smaller.losses, total_loss))
+        if name in recoded:
+            return row(scored(_rebuilt(run, job, terms[name])))
+        columns = without(run.data.columns(), 1 + recipe.columns_of(name))
+        return row(scored(Run(run.data, run.splits, job.method.unpenalized(columns))))
 
-    recoding = {name for name in names if _recodes(run, terms[name])}
+    recoded = {name for name in names if _changes_coding(run, terms[name])}
     rows = {}
-    # One fit a split serves all terms, unless the splits are the more numerous.
+    # One fit in each split serves all terms. With many more splits than terms, refits are quicker.
     if isinstance(run.path, LeastSquares) and len(run.splits) <= 10 * len(names):
-        plain = [name for name in names if name not in recoding]
+        plain = [name for name in names if name not in recoded]
         columns = [1 + recipe.columns_of(name) for name in plain]
         with single_threaded_blas():
             rows = dict(zip(plain, map(row, _downdated(run, pairing, columns)), strict=True))
@@ -64,16 +68,16 @@ def drop_terms(run: Run, level: float, job: Job) -> pd.DataFrame:
     return pd.DataFrame(
         [rows[name] for name in names],
         pd.Index(names, name="term", dtype="str"),
-        [run.path.family.loss_name, "change", "low", "high", "pvalue"],
+        [run.family.loss_name, *COLUMNS],
         dtype=float,
     )
 
 
-def _recodes(run: Run, term: Term) -> bool:
-    """Whether the smaller formula might be more, or less, than the other terms' columns.
+def _changes_coding(run: Run, term: Term) -> bool:
+    """Whether the formula without a term might not simply be the other terms' columns.
 
     A term's columns also span those of its margins that the formula lacks, such as the constant
-    in ``0 + g`` or g in ``g:h + g:k``. Another term may take them over.
+    in ``0 + g``, or g in ``g:h + g:k``. Without the term, another may be coded to take them over.
     """
     recipe = run.data.recipe
     terms, constant = recipe.layout.terms, recipe.constant
@@ -89,36 +93,36 @@ def _recodes(run: Run, term: Term) -> bool:
 
 
 def _rebuilt(run: Run, job: Job, term: Term) -> Run:
+    """The run of the formula without a term, on the same rows and splits."""
     keep = np.zeros(len(job.frame), bool)
     keep[run.data.design.rows] = True
     formula = replace(job.formula, terms=tuple(t for t in job.formula.terms if set(t) != set(term)))
     recipe = run.data.recipe
     if recipe.constant is not None and len(recipe.columns_of(term_name(term))) > 1:
-        formula = replace(formula, intercept=True)  # the level that the term stood in for stays
+        formula = replace(formula, intercept=True)  # the term stood in for the intercept
     data = replace(job, formula=formula, keep=keep).data()
     return Run(data, run.splits, job.method.unpenalized(data.columns()))
 
 
-def _restricted(run: Run, term: Ints) -> Run:
-    columns = without(run.data.columns(), term)
-    path = replace(run.path, columns=columns)  # type: ignore[type-var]
-    return Run(run.data, run.splits, path)
-
-
 def _downdated(run: Run, pairing: Pairing, terms: Sequence[Ints]) -> Iterator[Scored]:
-    data, pairs = run.data, pairing.pairs
+    """Least squares without each of the `terms`, which are given by their columns."""
+    data, pairs, shares = run.data, pairing.pairs, run.weights / run.total_weight
+
+    def scored(losses: Floats, increases: Floats) -> Scored:
+        return Scored(float(shares @ losses), lambda _: losses, lambda: increases)
+
     step = max(HELD_LOSSES // len(run.rows), 1)
     for first in range(0, len(terms), step):
         path = EachDropped(data.columns(), terms[first : first + step])
         losses, start = np.empty((len(path.terms), len(run.rows))), 0
         for round_ in run.splits.rounds:
-            for rows, errors in path_errors(data, round_, path):
-                np.square(errors, out=losses[:, start : (start := start + len(rows))])
-        rises: Floats | list[None] = [None] * len(losses)
+            for errors in held_out_errors(data, round_, path):
+                np.square(errors, out=losses[:, start : (start := start + errors.shape[1])])
+        increases = np.empty((len(losses), 0))
         if pairs is not None:
             single, double = (
                 cross_validate(data, splits.rounds[:1], path).test_loss
                 for splits in (pairs.folds, pairs.pairs)
             )
-            rises = pairs.rises(single, double).T
-        yield from map(Scored, losses, rises)
+            increases = pairs.increases(single, double).T
+        yield from map(scored, losses, increases)

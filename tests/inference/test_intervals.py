@@ -11,20 +11,31 @@ from statsmodels.stats.sandwich_covariance import S_hac_simple, weights_uniform
 
 import regcv
 from regcv import Holdout, KFold, LeavePairOut, LeavePOut, RegcvError, Rolling
-from regcv.inference.spread import long_run
+from regcv.inference.spread import long_run_variance
 
 pytestmark = pytest.mark.filterwarnings("ignore::regcv.RegcvWarning")
 
 FORMULA = "y ~ x1 + x2 + g"
 
 
-def margin(losses, weights, units):
-    """Student's margin for a weighted mean, from the jackknife and Satterthwaite's df."""
+def jackknife(losses, weights, units):
+    """Each unit's share of a weighted mean, its influence on it, and the mean's variance."""
     shares = weights / weights.sum()
-    sums = (shares * (losses - shares @ losses)).groupby(units).sum()
-    squares = (sums / (1 - shares.groupby(units).sum())) ** 2 * (1 - 1 / len(sums))
-    df = min(2 * squares.sum() ** 2 / ((squares - squares.mean()) ** 2).sum(), len(sums) - 1)
-    return stats.t.ppf(0.975, df) * np.sqrt(squares.sum()), squares.sum()
+    sums = (shares * losses).groupby(units).sum()
+    without = (sums.sum() - sums) / (1 - shares.groupby(units).sum())
+    influence = sums.sum() - without
+    return sums, influence, (influence**2).sum() * (1 - 1 / len(sums))
+
+
+def documented_ends(losses, weights, units, added=0, shrinkage=1):
+    """The interval as the manual writes it, before the bound from the training error."""
+    sums, influence, variance = jackknife(losses, weights, units)
+    mean, t, k = sums.sum(), stats.t.ppf(0.975, len(sums) - 1), int(np.sqrt(len(sums)))
+    top = sums.nlargest(k + 1).to_numpy()
+    allowance = influence.max() * np.clip((2 * np.log(top[:k] / top[k]).mean()) ** 3, 0.5, 4)
+    below = np.sqrt(np.log(1 + (variance + added) / mean**2))
+    above = np.sqrt(np.log(1 + (variance + added + allowance**2) / (mean + allowance) ** 2))
+    return shrinkage * np.array([mean * np.exp(-t * below), (mean + allowance) * np.exp(t * above)])
 
 
 def log_width(interval):
@@ -37,15 +48,14 @@ def test_holdout_is_the_error_of_a_weighted_mean(data, groups):
     test = data[data.test]
     fit = smf.wls(FORMULA, data[~data.test], weights=data.w[~data.test]).fit()
     losses = (test.y - fit.predict(test)) ** 2
-    mean = np.average(losses, weights=test.w)
-    half = margin(losses, test.w, test.firm if groups else test.index)[0]
+    expected = documented_ends(losses, test.w, test.firm if groups else test.index)
     found = regcv.cv_ols(FORMULA, data, Holdout("test"), weights="w", groups=groups).conf_int()
-    assert found == pytest.approx(mean * np.exp([-half / mean, half / mean]))
+    assert tuple(found) == pytest.approx(tuple(expected))
     assert "training rows" in found.covers
     assert ("clustered" in found.method) == bool(groups)
 
 
-def test_nested_interval_from_statsmodels_refits(data):
+def test_interval_with_overlap_from_statsmodels_refits(data):
     data["fold"] = np.arange(len(data)) % 10
 
     def losses(*folds):
@@ -57,12 +67,37 @@ def test_nested_interval_from_statsmodels_refits(data):
     double = np.array([losses(j, k).sum() for j, k in pairs])
     rises = double - [single[j].sum() + single[k].sum() for j, k in pairs]
     rows = pd.concat(single).sort_index()
-    half, variance = margin(rows, 1 + 0 * rows, data.index)
-    half *= np.sqrt(1 + 90 * np.var(rises / 2, ddof=1) / 90**2 / variance)
-    centre = rows.mean() * (rows.mean() / (double.mean() / 18)) ** 0.8
+    added, shrinkage = np.var(rises / 2, ddof=1) / 90, (rows.mean() / (double.mean() / 18)) ** 0.8
     found = regcv.cv_ols("y ~ x1 + x2", data, "fold").conf_int()
-    assert found == pytest.approx(centre * np.exp(np.array([-half, half]) / rows.mean()))
-    assert "nested" in found.method
+    expected = documented_ends(rows, 1 + 0 * rows, data.index, added, shrinkage)
+    assert tuple(found) == pytest.approx(tuple(expected))
+    assert "overlapping" in found.method
+
+
+def test_one_wild_row_does_not_drag_the_lower_end_far_below_the_training_error(data):
+    data.loc[0, "x1"] = 300
+    result = regcv.cv_ols(FORMULA, data)
+    assert result.mse > 100 * result.train_mse
+    assert result.conf_int().low > result.train_mse / 10
+
+
+def test_heavy_tails_get_a_caution_and_a_higher_upper_end():
+    rng, cautions, covered = np.random.default_rng(0), [], []
+    for _ in range(100):
+        found = regcv.cv_ols("y ~ 1", {"y": rng.lognormal(size=300)}, progress=False).conf_int()
+        cautions.append(found.caution is not None)
+        covered.append(found.high > np.e * (np.e - 1))  # the lognormal's variance
+    assert np.mean(cautions) > 0.9
+    assert np.mean(covered) > 0.9
+    assert found.caution in repr(pickle.loads(pickle.dumps(found)))
+    assert regcv.cv_ols("y ~ 1", {"y": rng.normal(size=300)}).conf_int().caution is None
+
+
+def test_interval_for_the_mean_absolute_error(data):
+    train, test = data[~data.test], data[data.test]
+    losses = (test.y - smf.ols(FORMULA, train).fit().predict(test)).abs()
+    found = regcv.cv_ols(FORMULA, data, Holdout("test")).conf_int(measure="mae")
+    assert tuple(found) == pytest.approx(tuple(documented_ends(losses, 1 + 0 * losses, test.index)))
 
 
 def test_many_rows_need_no_refits(make):
@@ -70,8 +105,10 @@ def test_many_rows_need_no_refits(make):
     result = regcv.cv_ols(FORMULA, data)
     losses = (data.y - result.predictions) ** 2
     found = result.conf_int()
-    assert found.method.startswith("row standard error")
-    assert log_width(found) == pytest.approx(2 * 1.96 * losses.sem() / losses.mean(), rel=0.005)
+    assert found.method == "standard error over rows, allowing for skew"
+    expected = documented_ends(losses, 1 + 0 * losses, data.index)
+    assert tuple(found) == pytest.approx(tuple(expected))
+    assert log_width(found) == pytest.approx(2 * 1.96 * losses.sem() / losses.mean(), rel=0.05)
 
 
 @pytest.mark.parametrize("horizon", [1, 4])
@@ -80,7 +117,7 @@ def test_long_run_variance_has_the_corrected_diebold_mariano_form(horizon):
     series -= series.mean()
     plain = S_hac_simple(series, horizon - 1, weights_uniform).item()
     correction = (41 - 2 * horizon + horizon * (horizon - 1) / 40) / 40
-    assert long_run(series, horizon).variance[0] == pytest.approx(plain / correction)
+    assert long_run_variance(series, horizon).estimates[0] == pytest.approx(plain / correction)
 
 
 def test_persistent_losses_widen_a_rolling_interval():
@@ -155,7 +192,9 @@ def test_an_interval_is_a_labelled_pair(data):
 
 
 def test_perfect_fit(data):
-    assert regcv.cv_ols("y ~ x1", data.assign(y=2 * data.x1)).conf_int().high < 1e-25
+    found = regcv.cv_ols("y ~ x1", data.assign(y=2 * data.x1)).conf_int()
+    assert found.high < 1e-25
+    assert found.caution is None
 
 
 @pytest.mark.parametrize("cv", [10, Holdout(0.5), LeavePairOut(samples=60), Rolling("year")])
@@ -190,7 +229,7 @@ def test_refusals(data):
     for level in (95, 0, "0.9", np.nan):
         with pytest.raises(RegcvError, match="level must be between 0 and 1"):
             result.conf_int(level)
-    with pytest.raises(RegcvError, match="'mse' or 'rmse', not 'auc'"):
+    with pytest.raises(RegcvError, match="'mse' or 'rmse' or 'mae', not 'auc'"):
         result.conf_int(measure="auc")
     with pytest.raises(RegcvError, match="2 validated periods.*initial="):
         regcv.cv_ols(FORMULA, data, Rolling("year", initial=8)).conf_int()

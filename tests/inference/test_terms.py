@@ -20,6 +20,7 @@ def assert_equals_refits(call, formula, data, expected=None, rel=1e-7, **options
         shared = {name: options[name] for name in options.keys() & {"cv", "weights", "groups"}}
         pair = regcv.compare([result, smaller], data, **shared).table.iloc[:2]
         assert row.change == pytest.approx(pair.difference.diff().iloc[1], abs=rel)
+        assert row.ratio == pytest.approx(pair.ratio.iloc[1] / pair.ratio.iloc[0], rel=rel)
         assert row.pvalue == pytest.approx(pair.pvalue.min(), abs=100 * rel), term
 
 
@@ -48,6 +49,7 @@ def awkward(data):
         ("y ~ poly(x1, 3) + center(x2):x3", None),
         ("y ~ 0 + g + h + x1", None),
         ("y ~ 0 + x1 + x2", None),
+        ("y ~ x1 + x2 + offset(x3)", ["x1", "x2"]),
         ("y ~ g:h + g:k", None),  # either term can stand for g
         ("y ~ x1:g + x1:h", None),
     ],
@@ -66,6 +68,8 @@ def test_the_constant_stays_when_the_factor_that_stood_in_for_it_goes(data):
     [
         {"weights": "w", "groups": "firm"},
         {"absorb": "firm", "weights": "w"},
+        {"absorb": "firm", "groups": "firm", "within": True},
+        {"counts": "times"},
         {"cv": "loo"},
         {"cv": KFold(3, repeats=2)},
         {"cv": Holdout(0.3)},
@@ -74,6 +78,7 @@ def test_the_constant_stays_when_the_factor_that_stood_in_for_it_goes(data):
     ],
 )
 def test_schemes(data, options):
+    data["times"] = 1 + data.firm % 3
     assert_equals_refits(regcv.cv_ols, "y ~ x1 + rare", data, **options)
 
 
@@ -108,7 +113,9 @@ def test_real_terms_stand_out_from_noise(make):
     assert (table.low[["x1", "x2"]] > 0).all()
     assert table.low["x3"] < 0 < table.high["x3"]
     assert result.drop_terms(level=1 - table.pvalue["x2"] ** 0.5).low["x2"] > 0
-    assert result.drop_terms(level=1 - table.pvalue["x3"]).loc["x3"].abs().min() < 1e-12
+    edge = result.drop_terms(level=1 - table.pvalue["x3"]).loc["x3"]
+    assert edge[["low", "high"]].abs().min() < 1e-12
+    assert (edge[["ratio_low", "ratio_high"]] - 1).abs().min() < 1e-12
 
 
 def test_nothing_to_drop_and_refusals(data):
