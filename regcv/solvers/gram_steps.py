@@ -22,7 +22,9 @@ from regcv.solvers.penalized_least_squares import Partialled
 from regcv.solvers.penalty import not_converged
 from regcv.solvers.quadratic import PenaltyFunction
 
-TOLERANCE = 2e-9  # of each coefficient's part in any row's linear predictor
+# Of each coefficient's part in the linear predictor of the row where its column is largest.
+TOLERANCE = 5e-9
+RATE_PER_PASS = 0.015  # a rise in the ratio of successive steps that costs about one more pass
 TOO_SLOW = 0.25  # a ratio of successive steps at which a Hessian is renewed at once
 
 
@@ -42,7 +44,7 @@ def gram_steps_path(
     stepper = _Stepper(likelihood, start, is_penalized, scale, functions)
     every, rates = np.ones(len(start), bool), np.full(len(start), 0.5)
     for alpha in alphas:
-        stepper.begin(float(alpha))
+        stepper.begin(float(alpha), rates)
         if not newton(stepper, every, TOLERANCE, rates).all():
             raise not_converged(alpha)
         yield stepper.coefs
@@ -104,8 +106,8 @@ class _Stepper:
         self.weight = likelihood.sets.totals(likelihood.weights)
         # The quadratics' gradients at `coefs`, which are the true ones once a penalty is solved.
         self._gradients, self._steps = np.zeros((2, *start.shape))
-        self._solved: list[tuple[float, Floats, Floats]] = []
-        self._alpha = np.nan
+        self._solved: list[tuple[float, Floats]] = []
+        self._alpha = np.inf
         self._models: dict[int, _Model] = {}
         self._on_its_own = np.full(len(start), len(start) == 1)
         self._renew(np.ones(len(start), bool))
@@ -117,7 +119,7 @@ class _Stepper:
         for group in groups + [np.flatnonzero(shared)] * bool((which & shared).any()):
             second = likelihood.curvatures(group, self.coefs[group].mean(axis=0))
             with_qr_fallback(partial(self._factor, group, likelihood.hessian(second)))
-        self._passes_to_spare, self._just_renewed = self._renewal_cost(), which
+        self._wasted, self._best_rate, self._just_renewed = 0.0, 1.0, which
 
     def _factor(self, group: Ints, hessian: Hessian, rooted: bool) -> None:
         sets = self.likelihood.sets.only(group)
@@ -134,27 +136,33 @@ class _Stepper:
         """About how many passes for gradients take as long as renewing every Hessian."""
         sets, columns = self.scale.shape
         hessians = self._on_its_own.sum() + (~self._on_its_own).any()
-        return float(hessians * (20 + columns / 4) / (5 + sets))
+        return float(hessians * (25 + columns / 4) / (5 + sets))
 
-    def begin(self, alpha: float) -> None:
-        """Move to a forecast of the solution at `alpha`, which costs no pass over the rows."""
+    def begin(self, alpha: float, rates: Floats) -> None:
+        """Move to a forecast of the solution at `alpha`, which costs no pass over the rows.
+
+        `rates` are those at which the steps shrank at the last penalty.
+        """
         every = np.ones(len(self.coefs), bool)
-        if not np.isnan(self._alpha):
-            self._solved = [*self._solved[-1:], (self._alpha, self.coefs, self._gradients.copy())]
-        self._alpha, self._passes = alpha, 0
+        if alpha < self._alpha < np.inf:
+            self._solved = [*self._solved[-1:], (self._alpha, np.array([self.coefs, self._gradients]))]
+        self._alpha, self._just_renewed = alpha, ~every
         if not self._solved:
             return
-        self._just_renewed = ~every
-        if self._passes_to_spare < 0:
-            self._renew(every)
-        (before, *earlier), (last, coefs, gradients) = self._solved[0], self._solved[-1]
-        # The Hessian's error at the last penalty is carried forward along with the solution.
+        # The coefficients and their gradients are extrapolated together, so the Hessian's error
+        # at the last penalties is carried forward. One step then puts in the path's corners.
+        (before, earlier), (last, latest) = self._solved[0], self._solved[-1]
         ahead = min((last - alpha) / (before - last), 2.0) if before > last else 0.0
-        near = coefs + ahead * (coefs - earlier[0])
-        self._minimize(every, near, gradients + ahead * (gradients - earlier[1]))
+        near, gradients = latest + ahead * (latest - earlier)
+        self._minimize(every, near, gradients)
         forecast = near + self._steps
-        safe = np.abs(forecast - coefs) @ self.likelihood.reach < 10 * SAFE_MOVE
-        self.coefs = np.where(safe[:, None], forecast, coefs)
+        safe = np.abs(forecast - self.coefs) @ self.likelihood.reach < 10 * SAFE_MOVE
+        self.coefs = np.where(safe[:, None], forecast, self.coefs)
+        # A Hessian is renewed once its age has cost about as many passes as a new one does.
+        self._best_rate = min(self._best_rate, float(rates.mean()))
+        self._wasted += (rates.mean() - self._best_rate) / RATE_PER_PASS
+        if self._wasted > self._renewal_cost():
+            self._renew(every)
 
     def _minimize(self, live: Mask, coefs: Floats, gradients: Floats) -> Floats:
         """Find the `live` sets' steps. Returns their root mean square effects."""
@@ -171,8 +179,6 @@ class _Stepper:
             # Steps that are short and yet slow, on a recent Hessian, show that sharing it fails.
             self._on_its_own |= slow & np.isfinite(rates) & self._just_renewed
             self._renew(slow)
-        self._passes_to_spare -= self._passes > 0
-        self._passes += 1
         gradients = np.zeros(self.coefs.shape)
         gradients[which] = likelihood.gradients(which, self.coefs[which])
         effects = self._minimize(live, self.coefs, gradients)
