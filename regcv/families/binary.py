@@ -18,9 +18,7 @@ class Binary(Family):
     has_classes = True
     mean_range = (0.0, 1.0)
     firth_for_all_coefficients = True
-
-    def negative_log_likelihood(self, eta: Floats, y: Floats) -> Floats:
-        return self.loss(eta, y)
+    deviance_per_loss = 2.0
 
     def information(self, eta: Floats) -> Floats:
         # With probability F and density f this is f / (1 - F) times f / F, exact in both tails.

@@ -30,6 +30,11 @@ class Family(ABC):
     measures: tuple[str, ...]  # the measures that have a confidence interval, the default first
     least_squares = False  # whether the loss is squared error, so that cross-products suffice
     has_classes = False  # whether the response is two labels, which are read as 0 and 1
+    # The next three serve the information criteria. With a dispersion to estimate, as in least
+    # squares, those use n log(mean loss) in place of the deviance.
+    estimates_dispersion = False
+    deviance_per_loss = 1.0  # 2 where the loss is the negative log-likelihood
+    weights_are_trials = False  # whether weights count observations, so that their scale matters
     # The limits of the mean. Only rows whose response equals a limit can be separated.
     mean_range = (-np.inf, np.inf)
     # Under separation, whether Firth's method estimates every coefficient. Otherwise it estimates
@@ -60,8 +65,8 @@ class Family(ABC):
         """The same family and link as an object for statsmodels' GLM."""
 
     def negative_log_likelihood(self, eta: Floats, y: Floats) -> Floats:
-        """The function that `derivatives` differentiates: half the loss, if that is a deviance."""
-        return self.loss(eta, y) / 2
+        """Half the deviance, which is the function that `derivatives` differentiates."""
+        return self.loss(eta, y) * (self.deviance_per_loss / 2)
 
     def first_derivative(self, eta: Floats, y: Floats) -> Floats:
         """The first of `derivatives`. Large fits spend most of their time here."""

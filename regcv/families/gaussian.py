@@ -14,6 +14,7 @@ class Gaussian(Family):
     loss_label = "MSE"
     measures = ("mse", "rmse", "mae")
     least_squares = True
+    estimates_dispersion = True
 
     def mean(self, eta: Floats) -> Floats:
         return eta

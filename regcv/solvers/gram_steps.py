@@ -145,7 +145,10 @@ class _Stepper:
         """
         every = np.ones(len(self.coefs), bool)
         if alpha < self._alpha < np.inf:
-            self._solved = [*self._solved[-1:], (self._alpha, np.array([self.coefs, self._gradients]))]
+            self._solved = [
+                *self._solved[-1:],
+                (self._alpha, np.array([self.coefs, self._gradients])),
+            ]
         self._alpha, self._just_renewed = alpha, ~every
         if not self._solved:
             return

@@ -34,6 +34,8 @@ from regcv.solvers.quadratic import ElasticNet, PenaltyFunction, Quadratic
 def is_tall(rows: Rows, columns: int) -> bool:
     """Whether Hessians are small beside the rows, and the rows too many to stay in the cache."""
     n = len(rows)
+    if rows.has_sparse_moments and n * columns > 2**22:
+        return True
     return n >= 10 * columns and (n * max(columns, 16) > 2**18 or rows.width < columns)
 
 
