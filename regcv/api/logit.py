@@ -2,32 +2,27 @@
 
 from collections.abc import Iterable, Mapping
 from numbers import Real
-from typing import Any, Literal, overload
+from typing import Any, overload
 
 from regcv.api.arguments import Engine, Seed, job, one_of, run
-from regcv.api.penalty_arguments import Rule, tuning
+from regcv.api.families import LINKS
+from regcv.api.penalty_arguments import PenaltyName, Rule, optional_tuning
 from regcv.errors import RegcvError
-from regcv.families.logit import Logit
-from regcv.families.probit import Probit
 from regcv.model.method import Method
 from regcv.results import BinaryResult, PenalizedBinaryResult
 
-LINKS = {"logit": Logit(), "probit": Probit()}
-
-PenaltyName = Literal["ridge", "lasso", "elastic_net"]
-
 
 @overload
 def cv_logit(
-    formula: str, data: Any, cv: Any = ..., *, penalty: PenaltyName, **options: Any
+    formula: Any, data: Any = ..., cv: Any = ..., *, penalty: PenaltyName, **options: Any
 ) -> PenalizedBinaryResult: ...
 @overload
 def cv_logit(
-    formula: str, data: Any, cv: Any = ..., *, penalty: None = ..., **options: Any
+    formula: Any, data: Any = ..., cv: Any = ..., *, penalty: None = ..., **options: Any
 ) -> BinaryResult: ...
 def cv_logit(  # type: ignore[misc]
-    formula: str,
-    data: Any,
+    formula: Any,
+    data: Any = None,
     cv: Any = 10,
     *,
     link: str = "logit",
@@ -42,6 +37,7 @@ def cv_logit(  # type: ignore[misc]
     standardize: bool = True,
     post: bool = False,
     adaptive: bool = False,
+    by_term: bool = False,
     weights: Any = None,
     counts: Any = None,
     groups: Any = None,
@@ -75,24 +71,13 @@ def cv_logit(  # type: ignore[misc]
     """
     arguments = dict(locals())
     one_of("link", link, LINKS)
-    one_of("penalty", penalty, (None, "ridge", "lasso", "elastic_net"))
     if not (isinstance(threshold, Real) and 0 < threshold < 1):
         raise RegcvError(f"threshold must be a probability between 0 and 1, not {threshold!r}.")
     if absorb is not None:
         raise RegcvError(
-            "absorb= is for least squares: a logit's effects cannot be taken out by demeaning. "
-            "Put C(column) in the formula instead."
+            "cv_logit has no absorb=. Put C(column) in the formula instead. For a linear "
+            'probability model use cv_ols, and for a count or a rate cv_glm with family="poisson": '
+            "both take absorb=."
         )
-    if l1_ratio is not None and penalty != "elastic_net":
-        raise RegcvError('l1_ratio= needs penalty="elastic_net". Add that, or drop l1_ratio=.')
-    ratios = {"ridge": 0.0, "lasso": 1.0}.get(penalty or "", 0.5 if l1_ratio is None else l1_ratio)
-    how = tuning(arguments, ratios)
-    default_grid = isinstance(how.alphas, int) and how.alphas == 100
-    asked = not default_grid or rule != "min" or how.weights or not standardize or post or adaptive
-    if penalty is None and asked:
-        raise RegcvError(
-            "alphas, rule, unpenalized, penalty_weights, standardize, post and adaptive need a "
-            'penalty. Add penalty="lasso", "ridge" or "elastic_net", or drop them.'
-        )
-    method = Method(LINKS[link], engine, how if penalty else None, positive, float(threshold))
+    method = Method(LINKS[link], engine, optional_tuning(arguments), positive, float(threshold))
     return run(job(cv_logit, arguments, method))

@@ -11,8 +11,8 @@ from regcv.results import PenalizedResult
 
 
 def cv_elastic_net(
-    formula: str,
-    data: Any,
+    formula: Any,
+    data: Any = None,
     cv: Any = 10,
     *,
     l1_ratio: float | Iterable[float] = 0.5,
@@ -23,6 +23,7 @@ def cv_elastic_net(
     standardize: bool = True,
     post: bool = False,
     adaptive: bool = False,
+    by_term: bool = False,
     weights: Any = None,
     counts: Any = None,
     groups: Any = None,
@@ -45,8 +46,10 @@ def cv_elastic_net(
         From 0 (ridge) to 1 (lasso). A list is searched on the same splits.
     alphas : int or list of float
         The size of the default grid, which grows if the minimum is at its end; or the penalties.
-    rule : {"min", "1se"}
-        Take the penalty with the least error, or the largest within one standard error of it.
+    rule : {"min", "1se", "aic", "aicc", "bic", "ebic", "plugin"} or Plugin
+        "min" takes the penalty with the least CV error, and "1se" the largest within one standard
+        error of it. The information criteria and the lasso's plug-in penalty choose from the
+        training rows alone, inside every split, so their CV error is not optimistic.
     unpenalized : list of str
         Terms that always stay in. A term's name covers all its columns.
     penalty_weights : dict, optional
@@ -57,6 +60,8 @@ def cv_elastic_net(
         Refit OLS on the selected columns, inside every split.
     adaptive : bool
         Divide v by the size of a first-stage coefficient, inside every split.
+    by_term : bool
+        The group lasso: a factor or a spline enters whole or not at all, whatever its contrasts.
 
     Examples
     --------
@@ -70,8 +75,8 @@ def cv_elastic_net(
 
 
 def cv_lasso(
-    formula: str,
-    data: Any,
+    formula: Any,
+    data: Any = None,
     cv: Any = 10,
     *,
     alphas: int | Iterable[float] = 100,
@@ -81,6 +86,7 @@ def cv_lasso(
     standardize: bool = True,
     post: bool = False,
     adaptive: bool = False,
+    by_term: bool = False,
     weights: Any = None,
     counts: Any = None,
     groups: Any = None,
@@ -104,8 +110,8 @@ def cv_lasso(
 
 
 def cv_ridge(
-    formula: str,
-    data: Any,
+    formula: Any,
+    data: Any = None,
     cv: Any = 10,
     *,
     alphas: int | Iterable[float] = 100,

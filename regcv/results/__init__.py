@@ -1,29 +1,33 @@
 """Immutable results, which put labels on the numbers of a Validation."""
 
 from regcv.results.binary import BinaryResult
-from regcv.results.penalized import PenalizedBinaryResult, PenalizedResult
+from regcv.results.glm import GLMResult, PenalizedGLMResult
+from regcv.results.penalized import PenalizedBinaryResult, PenalizedResult, SubsetResult
 from regcv.results.regression import RegressionResult
 from regcv.results.result import Result, validation_of
 from regcv.validate.validation import Validation
 
 __all__ = [
     "BinaryResult",
+    "GLMResult",
     "PenalizedBinaryResult",
+    "PenalizedGLMResult",
     "PenalizedResult",
     "RegressionResult",
     "Result",
+    "SubsetResult",
     "result_of",
     "validation_of",
 ]
 
-# By the family's loss: the class for a model as given, and the class for one that was chosen.
-_CLASSES: dict[str, tuple[type[Result], type[Result]]] = {
-    "mse": (RegressionResult, PenalizedResult),
-    "log_loss": (BinaryResult, PenalizedBinaryResult),
+# By the family's loss, and then by what was chosen: nothing, a penalty or a number of terms.
+_CLASSES: dict[str, dict[str | None, type[Result]]] = {
+    "mse": {None: RegressionResult, "alpha": PenalizedResult, "size": SubsetResult},
+    "log_loss": {None: BinaryResult, "alpha": PenalizedBinaryResult},
+    "deviance": {None: GLMResult, "alpha": PenalizedGLMResult},
 }
 
 
 def result_of(validation: Validation) -> Result:
     """The result of the class that has this validation's measures."""
-    plain, chosen = _CLASSES[validation.data.family.loss_name]
-    return (chosen if validation.selection.optimistic else plain)(validation)
+    return _CLASSES[validation.data.family.loss_name][validation.selection.axis](validation)

@@ -12,9 +12,9 @@ constant included.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -22,10 +22,16 @@ from regcv.arrays import Floats, Ints, Invariance, Mask
 from regcv.families.family import Family
 from regcv.linalg.columns import Columns
 from regcv.linalg.moments import Moments
+from regcv.linalg.rows import Rows, as_slice, runs_of
 from regcv.linalg.span import NOISE
-from regcv.solvers.path import Fit, Form
-from regcv.solvers.penalty import Grid, Penalty, adapted
-from regcv.solvers.quadratic import ElasticNet, PenaltyFunction
+from regcv.runtime import checkpoint
+from regcv.solvers.criteria import Candidates
+from regcv.solvers.group_lasso import GroupLasso, standardized_terms
+from regcv.solvers.path import Fit, Form, apply_in_form
+from regcv.solvers.penalty import MAX_EXTENSIONS, PERFECT, Grid, Penalty, adapted
+from regcv.solvers.quadratic import ElasticNet, PenaltyFunction, Quadratic
+
+R = TypeVar("R")
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,8 +80,18 @@ class Problem(Protocol):
     @property
     def standardized(self) -> Standardized: ...
 
-    def derivatives_at_zero(self) -> tuple[Floats, Floats]:
-        """The first set's (p,) gradient and curvatures in the standardised slopes, at zero."""
+    @property
+    def sizes(self) -> tuple[Ints, Floats]:
+        """Each set's number of rows, and its total weight."""
+
+    def derivatives_at_zero(self, s: int = 0) -> tuple[Floats, Floats]:
+        """Set s's (p,) gradient and curvatures in the standardised slopes, at zero."""
+
+    def losses(self, fit: Fit) -> Floats:
+        """(S, L) each set's total loss on its own rows, at each candidate of `fit`."""
+
+    def curvature(self, s: int, fit: Fit, candidate: int) -> Quadratic:
+        """Set s's Hessian at a candidate, per unit of weight and in the standardised slopes."""
 
     def solve(self, functions: Sequence[PenaltyFunction], alphas: Floats) -> Fit:
         """The fits at each of the positive `alphas`, given each set's penalty function."""
@@ -111,39 +127,143 @@ class Penalized(ABC):
     def problem(self, training: Any) -> Problem: ...
 
     def grid(self, training: Any, size: int) -> Grid:
-        problem = self.problem(training)
-        weights = self.weights(problem)[0]
-        gradient, curvatures = problem.derivatives_at_zero()
-        present = np.isfinite(weights)
-        return self.penalty.grid(gradient[present], curvatures[present], weights[present], size)
+        def lay(problem: Problem) -> Grid:
+            return self._grid(problem, 0, self.functions(training, problem)[0], size)
+
+        return self._posed(training, lay)
 
     def fit(self, training: Any) -> Fit:
-        return self.solve(self.problem(training))
+        def solve(problem: Problem) -> Fit:
+            return self._solve(problem, self.functions(training, problem), self.alphas)
 
-    def solve(self, problem: Problem) -> Fit:
-        positive = self.alphas[self.alphas > 0]
-        fit = problem.solve(self.functions(problem), positive)
-        if self.penalty.post:
-            fit = problem.refit(fit)
-        if len(positive) < len(self.alphas):
-            fit = fit.continued(problem.unpenalized())
-        return fit
+        return self._posed(training, solve)
 
     def degrees_of_freedom(self, training: Any, fit: Fit) -> Floats:
         return np.count_nonzero(fit.coefs[0, :, 1:], axis=1).astype(float)
 
-    def functions(self, problem: Problem) -> list[PenaltyFunction]:
+    def compared(self, training: Any, size: int | None) -> Candidates:
+        """The fits at `alphas` or, given a `size`, along a grid that each set lays for itself."""
+
+        def compare(problem: Problem) -> Candidates:
+            functions, (rows, weight) = self.functions(training, problem), problem.sizes
+            if size is None:
+                fit = self._solve(problem, functions, self.alphas)
+                alphas, losses = np.tile(self.alphas, (len(rows), 1)), problem.losses(fit)
+            else:
+                fit, alphas, losses = self._on_own_grids(problem, functions, size)
+            df = self._effective_slopes(problem, functions, fit, alphas) + fit.rank[:, None]
+            columns = len(self.penalty.divide(self.columns)[1])
+            return Candidates(fit, alphas, losses, df, rows, weight, columns)
+
+        return self._posed(training, compare)
+
+    def functions(self, training: Any, problem: Problem) -> Sequence[ElasticNet | GroupLasso]:
         """The penalty function of each training set."""
-        return [ElasticNet(weights, self.penalty.l1_ratio) for weights in self.weights(problem)]
+        penalty, penalized = self.penalty, self.penalty.divide(self.columns)[1]
+        if penalty.terms is None:
+            return [ElasticNet(weights, penalty.l1_ratio) for weights in self.weights(problem)]
+        weights, scale = penalty.weights[penalized], problem.standardized.scale
+        terms = standardized_terms(training, penalized, penalty.terms[penalized], scale)
+        functions = [GroupLasso(own, weights, penalty.l1_ratio) for own in terms]
+        if not penalty.adaptive:
+            return functions
+        ridges = [GroupLasso(own, np.ones(len(weights)), 0) for own in terms]
+        pairs = zip(functions, self._first_stage(problem, ridges), strict=True)
+        return [replace(f, weights=adapted(weights, f.sizes(slopes))) for f, slopes in pairs]
 
     def weights(self, problem: Problem) -> Floats:
-        """(S, p) the multipliers of the penalty on the standardised slopes."""
+        """(S, p) the multipliers of the elastic net's penalty on the standardised slopes."""
         weights = self.penalty.weights[self.penalty.divide(self.columns)[1]]
         if not self.penalty.adaptive:
             return np.broadcast_to(weights, problem.standardized.scale.shape)
-        return np.array([adapted(weights, slopes) for slopes in self._first_stage(problem)])
+        # This ridge is on columns of unit variance, even if the penalty does not standardise.
+        scaling = problem.standardized
+        variances = np.where(scaling.left_out, 1, scaling.sd * scaling.scale) ** 2
+        first = self._first_stage(problem, [ElasticNet(own, 0) for own in variances])
+        return np.array([adapted(weights, slopes) for slopes in first])
 
-    def _first_stage(self, problem: Problem) -> Floats:
+    def _posed(self, training: Any, compute: Callable[[Problem], R]) -> R:
+        """Apply `compute` to the problem of a training set, which may always come as Rows."""
+        if not isinstance(training, Rows):
+            return compute(self.problem(training))
+        form = self.form(len(training), len(training.shift) - 2)
+        return apply_in_form(training, form, lambda posed: compute(self.problem(posed)))
+
+    def _solve(self, problem: Problem, functions: Sequence[PenaltyFunction], alphas: Floats) -> Fit:
+        positive = alphas[alphas > 0]
+        fit = problem.solve(functions, positive)
+        if self.penalty.post:
+            fit = problem.refit(fit)
+        if len(positive) < len(alphas):
+            fit = fit.continued(problem.unpenalized())
+        return fit
+
+    def _grid(self, problem: Problem, s: int, function: ElasticNet | GroupLasso, size: int) -> Grid:
+        gradient, curvatures = problem.derivatives_at_zero(s)
+        if isinstance(function, GroupLasso):
+            gradient = function.pull(gradient)
+        at = np.isfinite(function.weights)
+        return self.penalty.grid(gradient[at], curvatures[at], function.weights[at], size)
+
+    def _on_own_grids(
+        self, problem: Problem, functions: Sequence[ElasticNet | GroupLasso], size: int
+    ) -> tuple[Fit, Floats, Floats]:
+        """The fits along each set's own grid, with their (S, L) penalties and losses.
+
+        The grids differ by a factor, which goes into the weights so that the sets can be solved
+        together. A set's grid goes on while it is above its floor (see `Grid.floor`), and its
+        penalties are NaN from where it ends.
+        """
+        grids = [self._grid(problem, s, function, size) for s, function in enumerate(functions)]
+        tops, (rows, weight) = np.array([grid.alphas[0] for grid in grids]), problem.sizes
+        scaled = [
+            replace(f, weights=f.weights * top) for f, top in zip(functions, tops, strict=True)
+        ]
+        steps = self.penalty.steps(size)
+        fit = self._solve(problem, scaled, steps)
+        losses, alphas = problem.losses(fit), tops[:, None] * steps
+        for _ in range(0 if self.penalty.wide else MAX_EXTENSIONS):
+            first, last = losses[:, 0] / weight, losses[:, -1] / weight
+            floors = [grid.floor(last[s], first[s], rows[s]) for s, grid in enumerate(grids)]
+            short = (alphas[:, -1] > floors) & (last > PERFECT * first)
+            if not short.any():
+                break
+            steps = steps[-1] * (steps[1] / steps[0]) ** np.arange(1, max(size // 4, 2) + 1)
+            more = self._solve(problem, scaled, steps)
+            fit, losses = fit.continued(more), np.hstack([losses, problem.losses(more)])
+            alphas = np.hstack([alphas, np.where(short, tops, np.nan)[:, None] * steps])
+        return fit, alphas, losses
+
+    def _effective_slopes(
+        self,
+        problem: Problem,
+        functions: Sequence[ElasticNet | GroupLasso],
+        fit: Fit,
+        alphas: Floats,
+    ) -> Floats:
+        """(S, L) the non-zero penalised slopes; with a ridge part, their hat matrix's trace."""
+        coefs = fit.coefs[:, :, as_slice(self.penalty.divide(self.columns)[1])]
+        df = np.count_nonzero(coefs, axis=2).astype(float)
+        if self.penalty.l1_ratio == 1 or self.penalty.post:
+            return df
+        for s, function in enumerate(functions):
+            # Under least squares, candidates with the same columns have the same Hessian.
+            changes = np.diff(coefs[s] != 0, axis=0, prepend=False).any(axis=1)
+            runs = runs_of(np.cumsum(changes | (not self.family.least_squares)))
+            for run in (run for run in runs if df[s, run.start] and alphas[s, run.start] >= 0):
+                checkpoint()
+                quadratic, active = problem.curvature(s, fit, run.start), coefs[s, run.start] != 0
+                weights = function.weights
+                if isinstance(function, GroupLasso):
+                    quadratic, weights, active = function.as_ridge(quadratic, active)
+                ridge = alphas[s, run] * (1 - self.penalty.l1_ratio)
+                matrix = quadratic.matrix[active]
+                matrix = matrix[:, active] if quadratic.response is None else matrix
+                selected = Quadratic(matrix, quadratic.cross[active], quadratic.response)
+                df[s, run] = selected.ridge_degrees_of_freedom(weights[active], ridge)
+        return df
+
+    def _first_stage(self, problem: Problem, ridges: Sequence[PenaltyFunction]) -> Floats:
         """(S, p) the slopes of the unpenalised fit, or of a ridge fit where that is not unique."""
         standardized, penalized = problem.standardized, self.penalty.divide(self.columns)[1]
         coefs, unique = np.zeros(standardized.scale.shape), np.zeros(len(standardized.scale), bool)
@@ -152,11 +272,6 @@ class Penalized(ABC):
             coefs = fit.coefs[:, 0, penalized]
             unique[:] = ~(fit.left_out[:, penalized] & ~standardized.left_out).any(axis=1)
         if not unique.all():
-            # This ridge is on columns of unit variance, even if the penalty does not standardise.
-            variances = (
-                np.where(standardized.left_out, 1, standardized.sd * standardized.scale) ** 2
-            )
-            alpha = np.array([self.penalty.first_stage_ridge])
-            ridge = problem.solve([ElasticNet(weights, 0) for weights in variances], alpha)
+            ridge = problem.solve(ridges, np.array([self.penalty.first_stage_ridge]))
             coefs[~unique] = ridge.coefs[:, 0, penalized][~unique]
         return standardized.slopes(coefs)

@@ -8,6 +8,9 @@ from regcv.arrays import Floats, Ints, Invariance
 from regcv.errors import RegcvError
 from regcv.linalg.columns import Columns
 
+MAX_EXTENSIONS = 8  # how many times a default grid may grow
+PERFECT = 1e-12  # an error under this share of the baseline's cannot be improved on
+
 
 @dataclass(frozen=True, eq=False)
 class Grid:
@@ -38,6 +41,7 @@ class Penalty:
     post: bool = False
     adaptive: bool = False
     wide: bool = False  # some training set has no more rows than columns
+    terms: Ints | None = None  # for the group lasso, (q + 1,) the number of each column's term
 
     @property
     def invariance(self) -> Invariance:
@@ -56,6 +60,13 @@ class Penalty:
         penalized = self.weights[columns.used] > 0
         return columns.used[~penalized], columns.used[penalized]
 
+    def steps(self, size: int) -> Floats:
+        """The default grid as shares of its largest penalty."""
+        depth = 1e-8 if not self.l1_ratio else 1e-2 if self.wide else 1e-4
+        if self.adaptive and self.l1_ratio:
+            depth **= 1.5  # its columns enter at the square of their effects
+        return depth ** np.linspace(0, 1, size)
+
     def grid(self, slopes: Floats, curvatures: Floats, weights: Floats, size: int) -> Grid:
         """Log-spaced penalties, from the loss's derivatives along each penalised column at zero.
 
@@ -65,14 +76,11 @@ class Penalty:
         """
         if self.l1_ratio:
             top = np.max(np.abs(slopes) / weights, initial=0) / self.l1_ratio
-            depth = 1e-2 if self.wide else 1e-4
         else:
-            top, depth = 100 * np.sum(curvatures / weights), 1e-8
-        if self.adaptive and self.l1_ratio:
-            depth **= 1.5  # its columns enter at the square of their effects
+            top = 100 * np.sum(curvatures / weights)
         live = curvatures > 0
         return Grid(
-            (top or 1.0) * np.geomspace(1, depth, size),
+            (top or 1.0) * self.steps(size),
             self.l1_ratio * np.max(weights[live] / np.sqrt(curvatures[live]), initial=0),
             (1 - self.l1_ratio) * np.max(weights[live] / curvatures[live], initial=0),
             self.weights.max() if self.adaptive else None,

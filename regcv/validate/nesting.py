@@ -27,7 +27,7 @@ def nested_scores(
         return cross_validate(data, [splits[number]], selection.path), selection.choice()
 
     def select_in(number: int) -> Selection:
-        return select(data, _usable(data, inner.of_split(number, splits[number])), method)
+        return select(data, usable_rounds(data, inner.of_split(number, splits[number])), method)
 
     if inner.forecasts is None:
         # The first goes alone, and leaves the moments that the others share.
@@ -50,7 +50,7 @@ def nested_scores(
     return Scores.joined([scores for scores, _ in found]), [choice for _, choice in found]
 
 
-def _usable(data: Data, inner: Sequence[Round]) -> list[Round]:
+def usable_rounds(data: Data, inner: Sequence[Round]) -> list[Round]:
     """The inner splits that have both training and validation rows."""
     rounds = []
     for round_ in inner:

@@ -1,102 +1,227 @@
-"""Cross-validating every penalty of a grid, and growing the grid where it falls short."""
+"""The candidates that a call chooses among, and their cross-validated errors.
+
+A search does not know the rule that will choose. Results under different rules share one search,
+and it cross-validates its candidates only when their errors are asked for.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from regcv.arrays import Floats
+from regcv.arrays import Floats, Invariance
 from regcv.data.data import Data
 from regcv.errors import RegcvError
-from regcv.model.method import Method, Tuning
-from regcv.model.selectors import LeastError, Selector
-from regcv.solvers import Penalty, penalized_path
+from regcv.families.family import Family
+from regcv.linalg.columns import Columns
+from regcv.linalg.rows import Rows
+from regcv.model.method import Method
+from regcv.model.selectors import LEAST_ERROR, Criterion, ValidationRule
+from regcv.solvers.criteria import ByCriterion, Comparable
+from regcv.solvers.path import Fit, Form, Path
 from regcv.splits import Round
 from regcv.validate.driver import cross_validate
-from regcv.validate.final import on_all_rows
+from regcv.validate.final import FinalFit, on_all_rows
 from regcv.validate.scores import Scores
 
-FLAT = 1e-6  # a curve that gains less than this share in one step has nothing more to give
-PERFECT = 1e-12  # an error under this share of the baseline's cannot be improved on
-MAX_EXTENSIONS = 8
+R = TypeVar("R")
 
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """The cross-validated error at each of some descending penalties."""
+    """The cross-validated error of each candidate, simplest first."""
 
-    penalty: Penalty
-    alphas: Floats
-    empty_from: float  # penalties of at least this leave no column (for ridge, next to none)
+    values: Floats  # the penalties, or the numbers of terms
     scores: Scores
     n: int  # rows
+    variant: int = 0  # which of several l1_ratios it is for
 
     @property
     def se(self) -> Floats:
         return np.nan_to_num(self.scores.se(self.n))
 
-    def choice(self, selector: Selector) -> int:
-        return selector.choose(self.scores.loss, self.se)
+    def choice(self, rule: ValidationRule) -> int:
+        return rule.choose(self.scores.loss, self.se)
 
     @property
     def best(self) -> int:
-        return self.choice(LeastError())
+        return self.choice(LEAST_ERROR)
 
 
-def curves(data: Data, rounds: Sequence[Round], method: Method, tuning: Tuning) -> list[Curve]:
-    """A curve for each l1_ratio, on the same splits."""
-    sizes = [data.sizes(r.cells) for r in rounds]
-    fewest = min(int(r.sizes(size)[0].min()) for r, size in zip(rounds, sizes, strict=True))
-    return [
-        _curve(data, rounds, method, penalty, tuning.alphas, int(sizes[0].sum()))
-        for penalty in tuning.penalties(data, fewest)
-    ]
+@dataclass(frozen=True, eq=False)
+class OnRows:
+    """A path that is always given the rows of a training set, and never just their moments."""
+
+    path: Any
+
+    @property
+    def candidates(self) -> int:
+        return int(self.path.candidates)
+
+    @property
+    def family(self) -> Family:
+        return self.path.family
+
+    @property
+    def columns(self) -> Columns:
+        return self.path.columns
+
+    @property
+    def invariance(self) -> Invariance:
+        return self.path.invariance
+
+    def form(self, n: int, q: int) -> Form:
+        return "rows"
+
+    def fit(self, training: Rows) -> Fit:
+        return self.path.fit(training)
 
 
-def _curve(
-    data: Data,
-    rounds: Sequence[Round],
-    method: Method,
-    penalty: Penalty,
-    alphas: int | Floats,
-    n: int,
-) -> Curve:
-    """`alphas` is the user's own penalties, or the size of a grid to lay."""
+class Search(ABC):
+    """The candidates on some splits. `variant` numbers the l1_ratios, where there are several."""
 
-    def scores_at(alphas: Floats) -> Scores:
-        return cross_validate(data, rounds, method.penalized(data, penalty, alphas))
+    grid_size: int | None = None  # if each training set is to lay a grid of its own
+    wide = False  # whether some training set has no more rows than columns
+    needs_rows = False  # whether moments cannot serve for the fits
 
-    # The fast solver lays the grid for both engines.
-    path = penalized_path(data.columns(penalized=True), data.family, penalty, np.empty(0))
-    size = alphas if isinstance(alphas, int) else 1
-    grid = on_all_rows(data, rounds[0].cells, path, partial(path.grid, size=size))[0]
-    if not isinstance(alphas, int):
-        if penalty.wide and not alphas[-1]:
+    def __init__(self, data: Data, rounds: Sequence[Round], method: Method) -> None:
+        self.data, self.rounds, self.engine, self.cells = (
+            data,
+            rounds,
+            method.engine,
+            rounds[0].cells,
+        )
+        sizes = [data.sizes(r.cells) for r in rounds]
+        self.n = int(sizes[0].sum())
+        self.fewest_rows = min(int(r.sizes(s)[0].min()) for r, s in zip(rounds, sizes, strict=True))
+
+    @abstractmethod
+    def solver(self, values: Floats | None = None, variant: int = 0) -> Comparable:
+        """What fits the candidates at these values; by default, those that a criterion compares."""
+
+    @abstractmethod
+    def cross_validated(self) -> list[Curve]:
+        """A curve for each variant."""
+
+    @abstractmethod
+    def checked(self, value: object) -> float:
+        """A penalty or a size that the user named."""
+
+    @abstractmethod
+    def slopes(self, final: FinalFit, values: Floats, variant: int = 0) -> Floats:
+        """The number of non-zero slopes, or their effective number, in the fits at `values`."""
+
+    @abstractmethod
+    def choice(self, value: float, variant: int = 0) -> dict[str, float]:
+        """A candidate's value, and any other settings that were chosen with it, by name."""
+
+    def notes_on_curve(self, chosen: int) -> Iterator[str]:
+        """What to know about the candidate that was chosen by its validation error."""
+        return iter(())
+
+    @property
+    def cheap_criteria(self) -> bool:
+        """Whether a criterion's choice on all rows costs about one fit of the path."""
+        return self.engine == "fast"
+
+    def path(self, values: Floats, variant: int = 0) -> Path:
+        """What the driver fits for the candidates at these values."""
+        return self._for_driver(self.solver(values, variant))
+
+    def by_criterion(self, criterion: Criterion) -> Path:
+        """A path with one candidate, which each training set chooses."""
+        if self.engine != "fast":
             raise RegcvError(
-                f"A penalty of 0 has no unique fit here: there are {data.q:,} columns and no "
-                "more training rows than that. Use positive penalties."
+                f'engine="{self.engine}" has no rule={criterion.name!r}. Drop engine=.'
             )
-        return Curve(penalty, alphas, grid.alphas[0], scores_at(alphas), n)
+        # The absorbed effects add the same to every candidate's charge, except under AICc.
+        counted = bool(self.data.absorber) and criterion.name == "aicc"
+        return self._for_driver(self._judge(criterion, None, counted), counted)
 
-    curve = Curve(penalty, grid.alphas, grid.alphas[0], scores_at(grid.alphas), n)
-    ratio, least = grid.alphas[1] / grid.alphas[0], max(size // 4, 2)
-    baseline = curve.scores.baseline
-    for _ in range(MAX_EXTENSIONS):
-        alphas, loss, best = curve.alphas, curve.scores.loss, curve.best
-        if loss[best] <= PERFECT * baseline:
-            break
-        steps_short = np.log(grid.floor(loss[best], baseline, n) / alphas[-1]) / np.log(ratio)
-        falling = best == len(alphas) - 1 and loss[-1] < loss[-2] * (1 - FLAT)
-        if falling or (steps_short > 0 and loss[-1] <= loss[best] + curve.se[best]):
-            more = alphas[-1] * ratio ** np.arange(1, np.clip(steps_short + 1, least, size) + 1)
-            alphas, scores = np.append(alphas, more), curve.scores.continued(scores_at(more))
-        elif best == 0 and not penalty.l1_ratio and loss[0] < loss[1] * (1 - FLAT):
-            more = alphas[0] / ratio ** np.arange(least, 0, -1)
-            alphas, scores = np.append(more, alphas), scores_at(more).continued(curve.scores)
-        else:
-            break
-        curve = replace(curve, alphas=alphas, scores=scores)
-    return curve
+    def choices_of(self, criteria: Sequence[Criterion]) -> list[tuple[float, float]]:
+        """The value that each criterion chooses on all rows, and that model's slopes."""
+        judges = [self._judge(criterion, None, True) for criterion in criteria]
+
+        def choose(training: Any) -> list[tuple[float, float]]:
+            found = judges[0].path.compared(training, self.grid_size)
+            best = (judge.best(found, training)[0] for judge in judges)
+            constant = judges[0].columns.constant
+            return [(float(found.values[0, i]), float(found.df[0, i] - constant)) for i in best]
+
+        return self.on_all_rows(judges[0], choose, bool(self.data.absorber))
+
+    def criterion_along_curve(self, criterion: Criterion) -> Floats:
+        """The criterion on all rows, at each of the curve's values."""
+        judge = self._judge(criterion, self.curve.values, True)
+
+        def values(training: Any) -> Floats:
+            return judge.values(judge.path.compared(training, None), training)[0]
+
+        return self.on_all_rows(judge, values, bool(self.data.absorber))
+
+    def on_all_rows(self, path: Path, compute: Callable[[Any], R], rows: bool = False) -> R:
+        return on_all_rows(self.data, self.cells, self._for_driver(path, rows), compute)[0]
+
+    @cached_property
+    def curves(self) -> list[Curve]:
+        return self.cross_validated()
+
+    @property
+    def is_cross_validated(self) -> bool:
+        """Whether `curves` costs nothing more."""
+        return "curves" in vars(self)
+
+    @property
+    def curve(self) -> Curve:
+        """That of the variant with the least error."""
+        return min(self.curves, key=lambda curve: curve.scores.loss.min())
+
+    @cached_property
+    def whole_path(self) -> FinalFit:
+        """The fit to all rows at each of the curve's values."""
+        return FinalFit(self.data, self.cells, self.path(self.curve.values, self.curve.variant))
+
+    @cached_property
+    def degrees_of_freedom(self) -> Floats:
+        """The `slopes` of `whole_path`."""
+        return self.slopes(self.whole_path, self.curve.values, self.curve.variant)
+
+    def on_splits(self, round_: Round) -> Self:
+        """The same candidates, with their errors on other splits."""
+
+        def again(curve: Curve) -> Curve:
+            scores = cross_validate(self.data, [round_], self.path(curve.values, curve.variant))
+            return replace(curve, scores=scores, n=self.data.n)
+
+        return self._with([again(curve) for curve in self.curves])
+
+    def on_first(self, count: int) -> Self:
+        """The same candidates, with their errors on the first `count` splits alone."""
+        return self._with([replace(c, scores=c.scores.take(np.arange(count))) for c in self.curves])
+
+    def _with(self, curves: list[Curve]) -> Self:
+        other = copy(self)
+        for name in ("whole_path", "degrees_of_freedom"):
+            vars(other).pop(name, None)
+        other.curves = curves
+        return other
+
+    def _for_driver(self, path: Path, rows: bool = False) -> Path:
+        return OnRows(path) if rows or self.needs_rows else path
+
+    def _judge(self, criterion: Criterion, values: Floats | None, counted: bool) -> ByCriterion:
+        """With `counted`, the degrees of freedom include any absorbed effects."""
+        data, trials = self.data, 1.0
+        if data.family.weights_are_trials and data.design.weights is not None:
+            trials = float(data.design.weights.mean())
+        effects = self._effects if counted and data.absorber else None
+        return ByCriterion(self.solver(values), criterion.charge, self.grid_size, trials, effects)
+
+    def _effects(self, rows: Rows) -> int:
+        return self.data.absorber.factors.equations(rows.index, rows.weights).rank - 1

@@ -1,4 +1,4 @@
-"""How the model that a result reports was arrived at: as given, or chosen along a path."""
+"""How the model that a result reports was arrived at: as given, or chosen among candidates."""
 
 from __future__ import annotations
 
@@ -6,30 +6,42 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from regcv.arrays import Floats
 from regcv.data.data import Data
+from regcv.errors import RegcvError
 from regcv.linalg.columns import Columns
-from regcv.model.method import Method, Tuning
-from regcv.model.selectors import TIE
-from regcv.solvers import penalized_path
+from regcv.model.method import Method, Subsets, Tuning
+from regcv.model.selectors import (
+    CRITERIA,
+    LEAST_ERROR,
+    ONE_STANDARD_ERROR,
+    Criterion,
+    Given,
+    Plugin,
+    Selector,
+    ValidationRule,
+)
 from regcv.solvers.path import Path
 from regcv.splits import Round
-from regcv.splits.cells import Cells
-from regcv.validate.driver import cross_validate
-from regcv.validate.final import FinalFit, on_all_rows
+from regcv.validate.final import FinalFit
+from regcv.validate.penalty_search import PenaltySearch
 from regcv.validate.run import Run
 from regcv.validate.scores import Scores
-from regcv.validate.search import Curve, curves
+from regcv.validate.search import Search
+from regcv.validate.subset_search import SubsetSearch
 
 
 class Selection(ABC):
     optimistic = False  # whether the validation rows took part in the choice
     # Why the usual standard errors and tests do not hold, if they do not.
     no_inference: str | None = None
+
+    @property
+    def axis(self) -> str | None:
+        """What was chosen, "alpha" or "size", if a result is to show the choice."""
+        return None
 
     @property
     @abstractmethod
@@ -39,6 +51,10 @@ class Selection(ABC):
     def scores(self, run: Run) -> tuple[Scores, int]:
         """Scores that are already at hand, and the chosen candidate's position in them."""
         return run.scores, 0
+
+    def final(self, run: Run) -> FinalFit:
+        """The chosen model, fitted to all rows."""
+        return FinalFit(run.data, run.splits.rounds[0].cells, run.path)
 
     def parameters(self, run: Run) -> float:
         """The number of coefficients that the model estimates."""
@@ -52,8 +68,12 @@ class Selection(ABC):
         """What was chosen, by name, such as the penalty."""
         return {}
 
-    def choices_by_split(self) -> dict[str, list[float]]:
+    def choices_by_split(self, run: Run | None = None) -> dict[str, list[float]]:
         """The same, if each split made its own choice."""
+        return {}
+
+    def choices_by_rule(self) -> dict[Selector, tuple[float, float]]:
+        """For each rule that is quick to apply, the value it chooses and that model's slopes."""
         return {}
 
     def notes(self) -> Iterator[str]:
@@ -83,108 +103,177 @@ class AsGiven(Selection):
 
 
 @dataclass(frozen=True, eq=False)
-class PenaltySearch(Selection):
-    """A penalty chosen by its cross-validated error."""
+class Choice(Selection):
+    """One of the candidates of a search."""
 
-    data: Data
-    cells: Cells  # those of the rows that were searched
-    method: Method
-    tuning: Tuning
-    curves: Sequence[Curve]  # one for each l1_ratio
+    search: Search
+    tuning: Tuning | Subsets
 
-    optimistic = True
+    @property
+    @abstractmethod
+    def value(self) -> float:
+        """The penalty, or the number of terms, of the model that is fitted to all rows."""
+
+    @property
+    def variant(self) -> int:
+        """Which of the l1_ratios it has."""
+        return 0
+
+    @property
+    def axis(self) -> str:
+        return self.tuning.axis
 
     @property
     def no_inference(self) -> str:  # type: ignore[override]
-        how = "selected" if any(self.tuning.l1_ratios) else "shrunk"
+        how = "selected" if self.tuning.selects else "shrunk"
         return f"They are not valid for coefficients that the data {how}."
 
     @cached_property
-    def curve(self) -> Curve:
-        """That of the l1_ratio with the least error."""
-        return min(self.curves, key=lambda curve: curve.scores.loss.min())
-
-    @cached_property
-    def chosen(self) -> int:
-        return self.curve.choice(self.tuning.selector)
-
-    @property
     def path(self) -> Path:
-        return self.method.penalized(
-            self.data, self.curve.penalty, self.curve.alphas[[self.chosen]]
-        )
-
-    def scores(self, run: Run) -> tuple[Scores, int]:
-        return self.curve.scores, self.chosen
+        return self.search.path(np.array([self.value]), self.variant)
 
     @cached_property
-    def whole_path(self) -> FinalFit:
-        """The fit to all rows at every penalty."""
-        path = self.method.penalized(self.data, self.curve.penalty, self.curve.alphas)
-        return FinalFit(self.data, self.cells, path)
+    def on_all_rows(self) -> FinalFit:
+        return FinalFit(self.search.data, self.search.cells, self.path)
+
+    def final(self, run: Run) -> FinalFit:
+        return self.on_all_rows
 
     @cached_property
-    def degrees_of_freedom(self) -> Floats:
-        """At every penalty, the number of non-zero slopes or, for ridge, their effective number."""
-        data, curve, fit = self.data, self.curve, self.whole_path.fit
-        path = penalized_path(
-            data.columns(penalized=True), data.family, curve.penalty, curve.alphas
-        )
-
-        def count(training: Any) -> Floats:
-            return path.degrees_of_freedom(training, fit)
-
-        return on_all_rows(data, self.cells, path, count)[0]
+    def slopes(self) -> float:
+        """The number of non-zero slopes on all rows or, for ridge, their effective number."""
+        return float(self.search.slopes(self.on_all_rows, np.array([self.value]), self.variant)[0])
 
     def parameters(self, run: Run) -> float:
-        free = self.data.columns().constant + self.whole_path.effects.parameters
-        return self.degrees_of_freedom[self.chosen].item() + free
+        return self.slopes + run.data.columns().constant + self.on_all_rows.effects.parameters
 
     def likelihood_columns(self, final: FinalFit) -> Columns | None:
         if not self.tuning.post:
             return None
-        columns = self.data.columns(penalized=True)
+        columns = self.search.solver().columns
         return columns.only(columns.used[(final.coefs[0, columns.used] != 0) | (columns.used == 0)])
 
-    def on_splits(self, round_: Round) -> Selection:
-        def again(curve: Curve) -> Curve:
-            path = self.method.penalized(self.data, curve.penalty, curve.alphas)
-            return replace(curve, scores=cross_validate(self.data, [round_], path), n=self.data.n)
-
-        return replace(self, curves=[again(curve) for curve in self.curves])
-
-    def on_first(self, count: int) -> Selection:
-        first = np.arange(count)
-        return replace(self, curves=[replace(c, scores=c.scores.take(first)) for c in self.curves])
+    def selected_terms(self, final: FinalFit) -> list[str]:
+        """The terms that have a non-zero coefficient or were forced in, without the intercept."""
+        recipe, inside = self.search.data.recipe, final.coefs[0, 1:] != 0
+        for name in self.tuning.unpenalized:
+            inside[recipe.columns_of(name)] = True
+        terms = zip(recipe.layout.terms, recipe.terms.items(), strict=True)
+        return [name for factors, (name, columns) in terms if factors and inside[columns].any()]
 
     def choice(self) -> dict[str, float]:
-        choice = {"alpha": float(self.curve.alphas[self.chosen])}
-        if len(self.curves) > 1:
-            choice["l1_ratio"] = self.curve.penalty.l1_ratio
-        return choice
+        return self.search.choice(self.value, self.variant)
+
+    def choices_by_rule(self) -> dict[Selector, tuple[float, float]]:
+        return self._by_rule
+
+    @cached_property
+    def _by_rule(self) -> dict[Selector, tuple[float, float]]:
+        search, own, found = self.search, self.tuning.selector, {}
+        for rule in (LEAST_ERROR, ONE_STANDARD_ERROR) if search.is_cross_validated else ():
+            position = search.curve.choice(rule)
+            found[rule] = search.curve.values[position], search.degrees_of_freedom[position]
+        rules: dict[Selector, tuple[float, float]] = dict(found.items())
+        if search.cheap_criteria and self._allows(CRITERIA[0]):
+            rules |= zip(CRITERIA, search.choices_of(CRITERIA), strict=True)
+        if self._allows(Plugin()) and search.data.in_memory and search.cheap_criteria:
+            plugin = self if isinstance(own, Plugin) else self.under(Plugin())
+            rules[plugin.tuning.selector] = plugin.value, plugin.slopes
+        if own not in rules:
+            rules[own] = self.value, self.slopes
+        return {rule: (float(value), float(slopes)) for rule, (value, slopes) in rules.items()}
+
+    def _allows(self, selector: Selector) -> bool:
+        return self.tuning.objection(selector, self.search.data.family) is None
+
+    def under(self, selector: Selector) -> Choice:
+        """The choice that another rule makes in the same search."""
+        return _choose(self.search, replace(self.tuning, selector=selector))
+
+
+@dataclass(frozen=True, eq=False)
+class ByValidation(Choice):
+    """Chosen by the cross-validated errors."""
+
+    rule: ValidationRule
+
+    optimistic = True
+
+    @cached_property
+    def position(self) -> int:
+        return self.search.curve.choice(self.rule)
+
+    @property
+    def value(self) -> float:
+        return float(self.search.curve.values[self.position])
+
+    @property
+    def variant(self) -> int:
+        return self.search.curve.variant
+
+    def scores(self, run: Run) -> tuple[Scores, int]:
+        return self.search.curve.scores, self.position
+
+    def on_splits(self, round_: Round) -> Selection:
+        return replace(self, search=self.search.on_splits(round_))
+
+    def on_first(self, count: int) -> Selection:
+        return replace(self, search=self.search.on_first(count))
 
     def notes(self) -> Iterator[str]:
-        curve, given = self.curve, not isinstance(self.tuning.alphas, int)
-        alphas, loss = curve.alphas, curve.scores.loss
-        at_end = loss[-1] <= loss[curve.best] * (1 + TIE)
-        if len(alphas) == 1:
-            return
-        if alphas[self.chosen] >= curve.empty_from * (1 - TIE):
+        return self.search.notes_on_curve(self.position)
+
+
+@dataclass(frozen=True, eq=False)
+class ByTrainingRows(Choice):
+    """Chosen by a criterion or by the plug-in rule, which every split applies for itself."""
+
+    chooser: Path
+
+    @property
+    def path(self) -> Path:
+        return self.chooser
+
+    @property
+    def value(self) -> float:
+        assert self.on_all_rows.fit.choice is not None
+        return float(self.on_all_rows.fit.choice[0])
+
+    def choices_by_split(self, run: Run | None = None) -> dict[str, list[float]]:
+        if run is None or run.scores.choice is None:
+            return {}
+        return {self.axis: [self.search.choice(value)[self.axis] for value in run.scores.choice]}
+
+    def notes(self) -> Iterator[str]:
+        selector, search = self.tuning.selector, self.search
+        if isinstance(selector, Criterion) and search.wide and self.slopes >= 0.4 * search.n:
             yield (
-                "The chosen model is the empty one: the penalised columns do not clearly improve "
-                "on predicting without them."
+                f"{selector.label} kept {self.slopes:,.0f} slopes on {search.n:,} rows. With about "
+                "as many columns as rows, a fit can be nearly exact, and a criterion then favours "
+                'the largest model. Use rule="min" or, for the lasso, "plugin".'
             )
-        elif given and alphas[-1] and (at_end or curve.best == 0):
-            end, more = ("smallest", "smaller") if at_end else ("largest", "larger")
-            yield (
-                f"The least error is at the {end} penalty given, so the minimum may lie beyond it. "
-                f"Add {more} penalties, or leave alphas= to the default grid."
-            )
-        elif at_end:
-            yield (
-                "The least error is at the smallest penalty: the best model is in effect the "
-                "unpenalised one."
-            )
+
+
+@dataclass(frozen=True, eq=False)
+class AtValue(Choice):
+    """The candidate that the user named."""
+
+    given: float
+
+    @property
+    def value(self) -> float:
+        return self.given
+
+    @property
+    def variant(self) -> int:
+        return self.search.curve.variant if self.search.is_cross_validated else 0
+
+    def scores(self, run: Run) -> tuple[Scores, int]:
+        search = self.search
+        if search.is_cross_validated and run.splits.rounds is search.rounds:
+            for position in np.flatnonzero(search.curve.values == self.given):
+                return search.curve.scores, int(position)
+        return super().scores(run)
 
 
 @dataclass(frozen=True, eq=False)
@@ -208,13 +297,30 @@ class ChosenInEachSplit(Selection):
     def likelihood_columns(self, final: FinalFit) -> Columns | None:
         return self.on_all_rows.likelihood_columns(final)
 
-    def choices_by_split(self) -> dict[str, list[float]]:
+    def choices_by_split(self, run: Run | None = None) -> dict[str, list[float]]:
         return {name: [choice[name] for choice in self.choices] for name in self.choices[0]}
 
 
 def select(data: Data, rounds: Sequence[Round], method: Method) -> Selection:
-    """Choose among the models that `method` allows, by their error on these splits."""
-    if method.tuning is None:
+    """Choose among the models that `method` allows. Some rules use the errors on these splits."""
+    tuning = method.tuning
+    if tuning is None:
         return AsGiven(method.unpenalized(data.columns()))
-    found = curves(data, rounds, method, method.tuning)
-    return PenaltySearch(data, rounds[0].cells, method, method.tuning, found)
+    if isinstance(tuning, Subsets):
+        return _choose(SubsetSearch(data, rounds, method, tuning), tuning)
+    return _choose(PenaltySearch(data, rounds, method, tuning), tuning)
+
+
+def _choose(search: Search, tuning: Tuning | Subsets) -> Choice:
+    selector = tuning.selector
+    if isinstance(selector, Given):
+        return AtValue(search, tuning, search.checked(selector.value))
+    if objection := tuning.objection(selector, search.data.family):
+        raise RegcvError(objection)
+    if isinstance(selector, ValidationRule):
+        return ByValidation(search, tuning, selector)
+    if isinstance(selector, Criterion):
+        return ByTrainingRows(search, tuning, search.by_criterion(selector))
+    assert isinstance(selector, Plugin)
+    assert isinstance(search, PenaltySearch)
+    return ByTrainingRows(search, tuning, search.by_plugin(selector))

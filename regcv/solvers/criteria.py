@@ -1,0 +1,106 @@
+"""Information criteria, by which each training set chooses its own candidate along a path.
+
+A criterion is a measure of fit plus a charge for the degrees of freedom. The measure is the
+deviance or, where the family's dispersion is estimated, n · log(mean loss).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from regcv.arrays import Floats, Ints, Invariance
+from regcv.families.family import Family
+from regcv.linalg.columns import Columns
+from regcv.linalg.rows import Rows
+from regcv.solvers.path import Fit, Form, Path
+
+TIE = 1e-10  # errors this close, relatively, are equal
+EXACT = 1e-20  # a loss under this share of the largest along the path is rounding error
+
+# The charge, from (S, L) degrees of freedom, (S, 1) rows and the number of candidate columns.
+Charge = Callable[[Floats, Ints, int], Floats]
+
+
+class Candidates(NamedTuple):
+    """The L candidates of each of S training sets, with what a criterion asks about them."""
+
+    fit: Fit
+    values: Floats  # (S, L) the penalty or the size of each; NaN past the end of a set's own path
+    losses: Floats  # (S, L) weighted totals on the training rows
+    df: Floats  # (S, L) with the intercept, and without absorbed effects
+    rows: Ints  # (S,)
+    weight: Floats  # (S,)
+    columns: int  # how many there were to choose from
+
+
+class Comparable(Path, Protocol):
+    """A path whose candidates a criterion can compare."""
+
+    @property
+    def columns(self) -> Columns: ...
+
+    def compared(self, training: Any, size: int | None) -> Candidates:
+        """The candidates of each training set. `size` asks each for a grid of its own."""
+
+
+@dataclass(frozen=True, eq=False)
+class ByCriterion:
+    """A path with one candidate: whichever of `path` has the least criterion."""
+
+    path: Comparable
+    charge: Charge
+    size: int | None = None  # of each training set's own grid; None for the path's own values
+    trials: float = 1.0  # how many observations a weight of 1 stands for
+    # Counts the absorbed effects of a training set, which must then come as Rows.
+    effects: Callable[[Rows], int] | None = None
+
+    candidates = 1
+
+    @property
+    def family(self) -> Family:
+        return self.path.family
+
+    @property
+    def columns(self) -> Columns:
+        return self.path.columns
+
+    @property
+    def invariance(self) -> Invariance:
+        return self.path.invariance
+
+    def form(self, n: int, q: int) -> Form:
+        return self.path.form(n, q)
+
+    def fit(self, training: Any) -> Fit:
+        found = self.path.compared(training, self.size)
+        every, best = np.arange(len(found.values)), self.best(found, training)
+        fit, at = found.fit, (every[:, None], best[:, None])
+        fit = replace(
+            fit,
+            coefs=fit.coefs[at],
+            effects=None if fit.effects is None else fit.effects[at],
+            loss=found.losses[every, best],
+            choice=found.values[every, best],
+        )
+        return fit if len(best) > 1 else fit[0]
+
+    def values(self, found: Candidates, training: Any) -> Floats:
+        """(S, L) the criterion."""
+        n, mean = found.rows[:, None], found.losses / found.weight[:, None]
+        if self.family.estimates_dispersion:
+            measure = n * np.log(np.maximum(mean, EXACT * mean[:, :1] + 1e-300))
+        else:
+            measure = self.family.deviance_per_loss * self.trials * mean
+            measure *= found.weight[:, None] if self.family.weights_are_trials else n
+        df = found.df if self.effects is None else found.df + self.effects(training)
+        return np.where(np.isnan(found.values), np.inf, measure + self.charge(df, n, found.columns))
+
+    def best(self, found: Candidates, training: Any) -> Any:
+        """(S,) the position of the simplest candidate with the least criterion."""
+        values = self.values(found, training)
+        least = values.min(axis=1, keepdims=True)
+        return np.argmax(values <= least + TIE * found.rows[:, None], axis=1)
