@@ -64,3 +64,6 @@ def usable_rounds(data: Data, inner: Sequence[Round]) -> list[Round]:
             "it. Use different splits for cv= and for nested(), or larger training sets."
         )
     return rounds
+
+
+_usable = usable_rounds
