@@ -191,7 +191,7 @@ class Case:
 
 
 def gaussian(n, p, runs, **options):
-    most = 98 if p <= 0.2 * n else 100
+    most = 97.5 if p <= 0.2 * n else 100
     return Case(f"Gaussian, n={n:,}, p={p:,}", partial(ols, n=n, p=p, **options), runs, 93, most)
 
 

@@ -210,7 +210,7 @@ def _inner_scheme(scheme: Scheme, splits: Splits, data: Data) -> Scheme:
 
 def _validated(job: Job, data: Data, splits: Splits, inner: Scheme) -> Validation:
     """A model whose ``honest`` validation is on the comparison's `splits`."""
-    if job.method.tuning is None or inner is job.scheme:
+    if not job.method.uses_validation or inner is job.scheme:
         return validate(job, data, splits, outer=splits)
     job = replace(job, scheme=inner)
     return validate(job, data, job.splits(data), outer=splits)

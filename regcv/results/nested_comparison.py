@@ -20,7 +20,7 @@ from regcv.results.entries import ModelEntry, scores_under
 from regcv.results.result import Immutable
 from regcv.runtime import parallel
 from regcv.splits import InnerSplits, Round, Scheme, Splits
-from regcv.validate.nesting import _usable as usable_rounds
+from regcv.validate.nesting import usable_rounds
 from regcv.validate.run import Run
 from regcv.validate.selection import select
 

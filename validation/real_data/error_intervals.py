@@ -4,9 +4,13 @@ Beside it stands the usual interval, the estimate ± 1.96 standard errors over r
 which the model cannot be fitted, such as one with no positive outcome, is drawn again.
 """
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
 import numpy as np
 import pandas as pd
-from populations import BINARY, FURTHER, HEAVY, LIGHT, SIZES, load, matrices
+from populations import BINARY, COUNTS, FURTHER, HEAVY, LIGHT, PANELS, SIZES, load, matrices
 from scipy.special import xlog1py, xlogy
 
 import regcv
@@ -23,27 +27,54 @@ def log_loss(y, chance):
     return -xlogy(y, chance) - xlog1py(1 - y, -chance)
 
 
-# Name, populations, call, loss, samples of each size, least coverage, most that span 100 times.
-GROUPS = [
-    ("light tails", LIGHT, regcv.cv_ols, squared_error, 300, 0.94, 0.005),
-    ("heavy tails", HEAVY, regcv.cv_ols, squared_error, 300, 0.85, 0.005),
-    ("five further", FURTHER, regcv.cv_ols, squared_error, 300, 0.91, 0.005),
-    ("logits", BINARY, regcv.cv_logit, log_loss, 100, 0.0, 0.02),
+def poisson_deviance(y, mean):
+    return 2 * (xlogy(y, y / mean) - y + mean)
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str
+    populations: list
+    least_coverage: float = 0
+    most_wide: float = 1  # the share of intervals that may span a factor of 100
+    samples: int = 300  # of each size from each population
+    sizes: tuple = SIZES
+    call: Callable = regcv.cv_ols
+    loss: Callable = squared_error
+
+
+STUDIES = [
+    Study("light tails", LIGHT, 0.94, 0.005),
+    Study("heavy tails", HEAVY, 0.85, 0.005),
+    Study("five further", FURTHER, 0.91, 0.005),
+    Study("panels, by group", PANELS, sizes=(30, 100)),
+    Study("logit", BINARY, 0, 0.02, 150, call=regcv.cv_logit, loss=log_loss),
+    Study(
+        "Poisson",
+        COUNTS,
+        0.9,
+        1,
+        150,
+        call=partial(regcv.cv_glm, family="poisson"),
+        loss=poisson_deviance,
+    ),
 ]
 
 
-def one_sample(population, n, call, loss, rng):
+def one_sample(study, population, n, rng):
     for _ in range(100):
         sample = population.sample(n, rng)
         try:
-            result = call(population.formula, sample, seed=rng, progress=False)
+            result = study.call(
+                population.formula, sample, groups=population.unit, seed=rng, progress=False
+            )
             break
         except regcv.RegcvError as error:
             refusal = error
     else:
         raise refusal
-    truth = loss(matrices(population)[0], result.predict(load(population))).mean()
-    losses = loss(response(population, sample), result.predictions)
+    truth = study.loss(matrices(population)[0], result.predict(load(population))).mean()
+    losses = study.loss(response(population, sample), result.predictions)
     low, high = interval = result.conf_int()
     return {
         "population": population.name,
@@ -69,23 +100,27 @@ def print_row(label, rows, found, miss=False):
 
 
 def main(quick):
-    print("| data | rows | samples | usual | regcv | truth above | caution | spans 100x |", end="")
+    print(
+        "| data | rows or groups | samples | usual | regcv | truth above | caution | spans 100x |",
+        end="",
+    )
     print(" median high / low |\n" + "|---" * 9 + "|")
     missed, everything = False, []
-    for number, (name, populations, call, loss, samples, least, widest) in enumerate(GROUPS):
+    for number, study in enumerate(STUDIES):
         rng = np.random.default_rng([SEED, number])
         found = pd.DataFrame(
-            one_sample(population, n, call, loss, rng)
-            for population in populations
-            for n in SIZES
-            for _ in range(samples // 10 if quick else samples)
+            one_sample(study, population, n, rng)
+            for population in study.populations
+            for n in study.sizes
+            for _ in range(study.samples // 10 if quick else study.samples)
         )
         for n, part in found.groupby("rows"):
-            print_row(name, f"{n:,}", part)
-        miss = not quick and (found.regcv.mean() < least or found["spans 100x"].mean() >= widest)
-        print_row(f"**{name}**", "all", found, miss)
+            print_row(study.name, f"{n:,}", part)
+        coverage, wide = found.regcv.mean(), found["spans 100x"].mean()
+        miss = not quick and (coverage < study.least_coverage or wide >= study.most_wide)
+        print_row(f"**{study.name}**", "all", found, miss)
         missed |= bool(miss)
-        everything.append(found.assign(population=found.population + f" ({name})"))
+        everything.append(found.assign(population=found.population + f" ({study.name})"))
     for name, part in pd.concat(everything).groupby("population", sort=False):
         print_row(name, "all", part)
     return missed

@@ -23,6 +23,7 @@ class Population:
     dataset: str
     response: str
     terms: str
+    unit: str | None = None  # in a panel, the column that names the person or firm
 
     @property
     def formula(self):
@@ -33,8 +34,17 @@ class Population:
         return f"{self.dataset}: {self.response}"
 
     def sample(self, n, rng):
-        """Draw n rows with replacement, so that the rows are independent draws."""
+        """Draw n rows, or n whole units of a panel, independently and with replacement."""
         rows = load(self)
+        if self.unit:
+            units = list(rows.groupby(self.unit).indices.values())
+            drawn = [units[i] for i in rng.integers(len(units), size=n)]
+            numbers = np.repeat(np.arange(n), list(map(len, drawn)))
+            return (
+                rows.iloc[np.concatenate(drawn)]
+                .assign(**{self.unit: numbers})
+                .reset_index(drop=True)
+            )
         return rows.iloc[rng.integers(len(rows), size=n)].reset_index(drop=True)
 
 
@@ -57,7 +67,7 @@ def load(population):
     """The columns that the formula names, on complete rows, with yes and no as 1 and 0 in y."""
     rows = read(population.package, population.dataset)
     words = set(patsy.eval.ast_names(f"{population.response} + {population.terms}"))
-    rows = rows[[name for name in rows if name in words]].dropna()
+    rows = rows[[name for name in rows if name in words or name == population.unit]].dropna()
     response = rows.get(population.response)
     if response is not None and not pd.api.types.is_numeric_dtype(response):
         rows[population.response] = (response.str.lower() == "yes").astype(int)
@@ -147,6 +157,10 @@ BINARY = [
     ),
     Population("AER", "Fertility", "morekids", "age + afam + hispanic + gender1 * gender2 + work"),
     Population("ISLR", "Default", "default", "balance + income + student"),  # 3% are positive
+]
+PANELS = [
+    Population("wooldridge", "wagepan", "lwage", "educ + exper + union + married + black", "nr"),
+    Population("wooldridge", "airfare", "fare", "dist + concen + np.log(passen) + year", "id"),
 ]
 COUNTS = [
     Population("statsmodels", "randhie", "mdvis", f"{HEALTH} + hlthf"),
