@@ -158,6 +158,12 @@ class Likelihood:
         return self.batched(len(self.sets))
 
     @cached_property
+    def few_rows(self) -> Floats | None:
+        """A copy of `with_response` if it is so small that reading it costs more than using it."""
+        rows = self.with_response
+        return rows.dense() if len(rows) * len(rows.shift) ** 2 <= 2**21 else None
+
+    @cached_property
     def baseline(self) -> float:
         """The linear predictor of the model with only an intercept, fitted to all the rows."""
         mean = self.weights @ self.responses.y / self.weights.sum()
@@ -286,17 +292,25 @@ class Hessian:
     """XᵀW X, where W holds the rows' `weights` times their second derivatives."""
 
     def __init__(self, likelihood: Likelihood, weights: Floats) -> None:
-        # Nothing here needs the counts of the factors' levels, so they are not made.
-        rows = replace(likelihood.with_response, places=likelihood.regressors.places[:0], levels=0)
-        self.rows = rows.reweighted(weights)
+        self.likelihood, self.weights = likelihood, weights
+
+    @cached_property
+    def rows(self) -> Rows:
+        """The rows with those weights. Nothing here needs the counts of the factors' levels."""
+        rows = self.likelihood.with_response
+        return replace(rows, places=rows.places[:0], levels=0).reweighted(self.weights)
 
     def moments(self, rooted: bool) -> Moments:
         """The Hessian of the slopes. A last column stands for the response, and means nothing."""
-        return self.rows.moments(rooted)
+        z, weights = self.likelihood.few_rows, self.weights
+        if z is None or rooted:
+            return self.rows.moments(rooted)
+        tally = np.array([[[len(weights)], [weights.sum()]]])
+        return Moments((z * weights @ z.T)[None], False, tally, self.likelihood.with_response.shift)
 
     @cached_property
     def span(self) -> Span:
-        every = np.arange(len(self.rows.shift) - 1)
+        every = np.arange(len(self.likelihood.used))
         return with_qr_fallback(lambda rooted: span_of(self.moments(rooted), every))
 
     def for_slopes(self, gradient: Floats) -> Floats:
@@ -315,7 +329,7 @@ class Hessian:
 
         Among the slopes it involves only earlier columns that are not aliased.
         """
-        every = np.arange(len(self.rows.shift) - 1)
+        every = np.arange(len(self.likelihood.used))
         aliased = every[~self.span.kept[0]]
         directions = -self.span.regress(aliased, every)[0] * (every[:, None] < aliased)
         directions[aliased, np.arange(len(aliased))] = 1
