@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -20,19 +21,16 @@ from regcv.report.reproduce import Script
 from regcv.report.sections.splits import Scheme
 from regcv.report.single import QUICK_WORK, about_cv_error, model_column
 from regcv.report.tables import from_frame
-from regcv.report.view import Plots, View, drawn, or_reason
+from regcv.report.view import Plots, Unavailable, View, attempt, drawn, or_reason
 from regcv.results.comparison import Comparison, notes_by_model
-from regcv.validate.job import Call
+from regcv.results.nested_comparison import NestedComparison
 
-_ROWS_IN_SUMMARY = 12
+_MODELS_IN_SUMMARY = 7
 _MOST_SIDE_BY_SIDE = 8  # models in the table of coefficients of a report or a notebook
-_MEASURES = {
-    "mse": "MSE",
-    "mae": "MAE",
-    "log_loss": "log loss",
-    "brier": "Brier score",
-    "deviance": "mean deviance",
-}
+_FORECAST_TESTS = [
+    ("dm_pvalue", "DM p", "Diebold-Mariano test"),
+    ("cw_pvalue", "CW p", "Clark-West test that the larger model adds nothing (one-sided)"),
+]
 _CLASSIFICATION = {"error_rate": "Error rate", "auc": "AUC"}
 
 
@@ -43,17 +41,15 @@ class ComparisonView(View):
         self.title = f"Cross-validated comparison of {counted(len(self.models), 'model')}"
         # Every model has the same rows. A tuned one has the common splits in its nested form.
         self.common = next(iter(self.models.values())).judged
-        self.measure = _MEASURES[comparison.measure]
-        best = self.table[comparison.measure].iloc[list(self.models).index(comparison.best)]
-        self.table["ratio"] = 1 + self.table["difference"] / best
-        self.table["ratio_low"] = 1 + self.table["low"] / best
-        self.table["ratio_high"] = 1 + self.table["high"] / best
+        self.measure = comparison.measure_label
         self.ranked = self.table.sort_values(comparison.measure, kind="stable")
         self.rows = self.ranked.to_dict("index")
 
     @cached_property
     def plots(self) -> Plots:
         kinds: Plots = {"differences": self._differences, "complexity": self._complexity}
+        if "dm_pvalue" in self.table:
+            kinds["cumulative"] = self._cumulative
         if "error_rate" in self.table:
             kinds["bubbles"] = self._bubbles
         return kinds | Scheme(self.common).plots()
@@ -61,34 +57,47 @@ class ComparisonView(View):
     def finding(self) -> str:
         comparison, rows = self.comparison, self.rows
         best, error = comparison.best, rows[comparison.best][comparison.measure]
-        parts = [
+        text = (
             f"On {wording.new_cases(self.common.run.splits)}, {_quoted(best)} predicts "
             f"{comparison.response} best, with {'an' if self.measure.isupper() else 'a'} "
-            f"{self.measure} of {number(error)}."
-        ]
-        toughest = next(name for name in rows if name not in self.models)
-        naive = rows[toughest][comparison.measure]
-        parts.append(
-            wording.against_baseline(
-                error, naive, rows[toughest]["pvalue"], "error", "the baseline"
-            )
+            f"{self.measure} of {number(error)}"
         )
-        if rivals := [name for name in rows if name in self.models and name != best]:
-            row = rows[rivals[0]]
-            if np.isfinite(row["pvalue"]):
-                worse = "clearly worse" if row["low"] > 0 else "not clearly worse"
-                parts.append(
-                    f"The next, {_quoted(rivals[0])}, is {worse}: "
-                    f"its error is {against(row['ratio'])} the best ({p_equals(row['pvalue'])})."
-                )
-        if comparison.simplest != best:
+        baseline = comparison.baseline_rows[0]
+        naive, p = (rows[baseline.row][column] for column in (comparison.measure, "pvalue"))
+        if not comparison.optimistic:
+            standing = wording.against_baseline(error, naive, p, self.measure, baseline.description)
+            return sentences([f"{text}.", standing, *self._about_rivals()])
+        # The winner among many may have won by luck, so its test against the baseline is not valid.
+        text += f", which is optimistic as the least of {len(self.models):,}."
+        if not isinstance(nested := self._nested, Unavailable):
+            text += (
+                " In nested validation, where each training set picks its own best model, the "
+                f"{self.measure} is {number(nested.error)}."
+            )
+        standing = f"That of {baseline.description} is {number(naive)}."
+        return sentences([text, standing, *self._about_rivals()])
+
+    def _about_rivals(self) -> Iterator[str]:
+        comparison = self.comparison
+        rivals = [name for name in self.rows if name in self.models and name != comparison.best]
+        if rivals and np.isfinite((row := self.rows[rivals[0]])["pvalue"]):
+            worse = "clearly worse" if row["ratio_low"] > 1 else "not clearly worse"
+            size = f"{against(row['ratio'])} the best" if row["ratio"] > 1 else "the same"
+            p = p_equals(row["pvalue"])
+            yield f"The next model, {_quoted(rivals[0])}, is {worse}: its error is {size} ({p})."
+        if comparison.simplest != comparison.best:
             simplest = _quoted(comparison.simplest)
-            parts.append(f"The simplest model within one standard error is {simplest}.")
-        return sentences(parts)
+            yield f"The simplest model within one paired standard error is {simplest}."
+        later = [name for model in self.models.values() for name in model.validation.conditional]
+        yield wording.conditional_forecast(list(dict.fromkeys(later)))
+
+    @cached_property
+    def _nested(self) -> NestedComparison | Unavailable:
+        return attempt(self.comparison.nested)
 
     def essentials(self, quick: bool) -> Iterator[Element]:
         yield self._setting()
-        yield self._ranking(_ROWS_IN_SUMMARY)
+        yield self._ranking(_MODELS_IN_SUMMARY)
         yield self._tests(quick)
         if quick and all(m.data.n * m.data.q**2 < QUICK_WORK for m in self.models.values()):
             yield or_reason("table of coefficients", self._best_side_by_side)
@@ -109,7 +118,7 @@ class ComparisonView(View):
         described = [
             (m.job.method.name, wording.specification(m.job)) for m in self.models.values()
         ]
-        names = pd.Index(list(self.models), name="Model", tupleize_cols=False)
+        names = pd.Index(self._headers, name="Model")
         yield from_frame(pd.DataFrame(described, names, ["Method", "Formula"]), max_rows=None)
         sizes = {"parameters": "Parameters", f"train_{measure}": f"Training {self.measure}"}
         yield self._by_model(sizes | {measure: f"Validation {self.measure}", "se": "SE"}, None)
@@ -121,6 +130,12 @@ class ComparisonView(View):
     def notes(self, quick: bool) -> list[str]:
         """The comparison's own notes, and then each model's. One that several share comes once."""
         notes = list(self.comparison.notes)
+        if not quick and self.comparison.caution:
+            notes.insert(0, self.comparison.caution)
+        if self.comparison.optimistic and quick:
+            notes.insert(0, "The least error is optimistic. nested() gives the error to quote.")
+        elif self.comparison.optimistic and isinstance(self._nested, Unavailable):
+            notes.insert(0, "There are too many models and splits for nested validation.")
         for note, names in notes_by_model(self.comparison.results).items():
             if not any(note in other for other in self.comparison.notes):
                 everywhere = len(names) == len(self.models)
@@ -147,25 +162,30 @@ class ComparisonView(View):
             f"Each model was set against the best by a {comparison.method}, with no adjustment "
             "for the number of comparisons."
         )
+        if "dm_pvalue" in self.table:
+            yield wording.DIEBOLD_MARIANO
+        if "cw_pvalue" in self.table and self.table["cw_pvalue"].notna().any():
+            yield (
+                "Where one model contains the other, we also give the one-sided test of Clark and "
+                "West (2007) that the further terms are useless."
+            )
+        if comparison.optimistic and not isinstance(self._nested, Unavailable):
+            yield (
+                "As the least of many errors is optimistic, the best model was also picked again "
+                "within each training set and scored on that split's held-out rows."
+            )
 
     def code(self) -> str:
         script = Script([model.job for model in self.models.values()])
-        models = {name: m.job.call or m.result.formula for name, m in self.models.items()}
-        job = self.common.job
-        given = {"cv": self.common.run.splits.scheme, "weights": job.weights, "groups": job.groups}
-        given = {name: value for name, value in given.items() if value is not None}
-        return script.text(
-            script.call(Call("compare", {"models": models, **given, "seed": job.seed}))
-        )
+        call = self.comparison.call
+        return script.text(script.call(call)) if call else ""
 
     def model_columns(self) -> tuple[list[ModelColumn], str]:
         columns, models = [], list(self.models.values())
         several_responses = len({model.response for model in models}) > 1
-        for i, (name, model) in enumerate(self.models.items(), start=1):
+        for header, (name, model) in zip(self._headers, self.models.items(), strict=True):
             last = {f"CV {self.measure}": number(self.rows[name][self.comparison.measure])}
             first = {"Response": model.response} if several_responses else {}
-            # A model that was given without a name is known by its formula, which is too long.
-            header = f"({i})" if model.result.formula in label(name) else label(name)
             columns.append(model_column(header, model, first, last))
         remarks = dict.fromkeys(model.coefficients.remark for model in models)
         errors = next(iter(remarks)) if len(remarks) == 1 else "Standard errors are in brackets."
@@ -174,13 +194,21 @@ class ComparisonView(View):
             response = f"The CV error is in the units of {self.comparison.response}."
         return columns, sentences([response, errors, about_cv_error(models)])
 
+    @property
+    def _headers(self) -> list[str]:
+        """Short names for the models. One that is known only by its formula gets a number."""
+        return [
+            f"({i})" if model.result.formula in label(name) else label(name)
+            for i, (name, model) in enumerate(self.models.items(), start=1)
+        ]
+
     def _best_side_by_side(self) -> Table:
         errors = self.table[self.comparison.measure].to_numpy()[: len(self.models)]
         return self.journal(np.sort(errors.argsort(kind="stable")[:_MOST_SIDE_BY_SIDE]).tolist())
 
     @property
     def _tuned(self) -> list[Hashable]:
-        return [name for name, model in self.models.items() if model.judged is not model]
+        return [name for name, model in self.models.items() if model.selection.optimistic]
 
     def _setting(self) -> Facts:
         comparison = self.comparison
@@ -191,38 +219,61 @@ class ComparisonView(View):
         """With ``quick`` there is no finding above, so the best and simplest models are named."""
         comparison = self.comparison
         pairs = [("Best", label(comparison.best)), ("Simplest", label(comparison.simplest))] * quick
-        pairs.append(("Test", comparison.method))
+        pairs.append(("p", f"against the best, by a {comparison.method}"))
+        for column, header, meaning in _FORECAST_TESTS:
+            if column in self.table and self.table[column].notna().any():
+                pairs.append((header, meaning))
         if self._tuned:
             pairs.append(("Nested", f"{listed(self._tuned)} (chosen again in each training set)"))
         return Facts(pairs)
 
     def _ranking(self, most: int | None) -> Table:
-        names = {self.comparison.measure: capital(self.measure), "ratio": "Ratio to best"}
-        names |= {"ratio_low": "95% low", "ratio_high": "95% high", "pvalue": "p"}
-        names |= {"dm_pvalue": "DM p", "cw_pvalue": "CW p"} | (_CLASSIFICATION if most else {})
+        names = {self.comparison.measure: capital(self.measure), "ratio": "Ratio"}
+        if not most or "dm_pvalue" not in self.table:  # a screen has no room for both
+            names |= {"ratio_low": "95% low", "ratio_high": "95% high"}
+        names["pvalue"] = "p"
+        names |= {column: header for column, header, _ in _FORECAST_TESTS}
+        names |= _CLASSIFICATION if most else {}
         return self._by_model(names, most)
 
     def _by_model(self, names: dict[str, str], most: int | None) -> Table:
-        """Some columns of the table under new names. If not all rows fit, the best come first."""
-        table = self.ranked if most and len(self.table) > most else self.table
+        """Some columns under new names, for the baselines and the best ``most`` models or all."""
+        table, note = self.table, ""
+        if most and len(self.models) > most:
+            is_model = np.array([name in self.models for name in self.ranked.index])
+            table = self.ranked[~is_model | (is_model.cumsum() <= most)]
+            note = f"Shown are the best {most} of {len(self.models):,} models."
         shown = {}
         for column in (column for column in names if column in table):
             form = pvalue if column.endswith("pvalue") else _ratio if "ratio" in column else None
             values = table[column]
             shown[names[column]] = values.map(form, na_action="ignore") if form else values
         frame = pd.DataFrame(shown).dropna(axis=1, how="all")
-        return from_frame(frame.rename_axis("Model"), max_rows=most)
+        return replace(from_frame(frame.rename_axis("Model"), max_rows=None), note=note)
 
     def _differences(self) -> Figure:
         draw = partial(
-            figures.differences,
-            names=list(self.ranked.index),
-            difference=self.ranked["difference"],
-            low=self.ranked["low"],
-            high=self.ranked["high"],
-            xlabel=f"{capital(self.measure)} above the best model's",
+            figures.ratios,
+            table=self.ranked,
+            xlabel=f"{capital(self.measure)} over the best model's",
+            by="Model",
         )
-        return Figure(draw, "Paired differences from the best model, with 95% intervals.")
+        return Figure(draw, "Each model's error over the best model's, with paired 95% intervals.")
+
+    def _cumulative(self) -> Figure:
+        best = self.comparison.best
+        others = [name for name in self.rows if name != best]
+        # The training mean may be so far behind that the other lines would look flat beside it.
+        last = self.comparison.baseline
+        if others[-1] == last and len(self.comparison.baseline_rows) > 1:
+            others.pop()
+        table = self.comparison.loss_differences()[others].rename_axis("Origin")
+        ylabel = f"Cumulative {self.measure} above the best"
+        return Figure(
+            lambda ax: figures.cumulative_loss(ax, table, ylabel),
+            f"The running total of each model's error less that of {_quoted(best)}. A line rises "
+            "while that model forecasts worse.",
+        )
 
     def _complexity(self) -> Figure:
         table, measure = self.table.iloc[: len(self.models)], self.comparison.measure

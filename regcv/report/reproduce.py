@@ -28,9 +28,10 @@ _MOST_WRITTEN = 100  # values of a list or dict
 def code_for(validation: Validation) -> str:
     """The code for one model, or for the nested validation of one."""
     job, script = validation.job, Script([validation.job])
-    if job.call is None:
-        return "# This model was fitted inside regcv.compare()."
+    assert job.call is not None  # every public call records itself
     code = script.call(job.call)
+    if "models" in job.call.arguments:
+        return script.text(code) + "\n# This model is among result.results."
     if validation.selection.choices_by_split():
         outer = validation.run.splits.scheme
         code += f".nested({script.value('outer', outer) if outer else ''})"
@@ -106,7 +107,7 @@ class Script:
             )  # fmt: skip
             return "\n".join(str(_literal(piece)) for piece in pieces)
         if isinstance(model, Call):
-            return self.call(model, self._data_for(model.arguments["formula"]))
+            return self.call(model, self._data_for(model.arguments.get("formula", "")))
         if isinstance(model, Mapping):
             keys = [_literal(key) or _literal(str(key)) for key in model]
             entries = zip(keys, map(self._model, model.values()), strict=True)

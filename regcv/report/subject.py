@@ -12,6 +12,7 @@ import pandas as pd
 from regcv.formula.naming import INTERCEPT
 from regcv.inference import sandwich
 from regcv.inference.intervals import Interval
+from regcv.inference.paired import BaselineTest, against_baseline
 from regcv.report.held_out import HeldOut
 from regcv.report.view import Unavailable, attempt
 from regcv.results import Result, result_of, validation_of
@@ -76,6 +77,13 @@ class Subject:
     @cached_property
     def interval(self) -> Interval | Unavailable:
         return attempt(self.result.conf_int)
+
+    @cached_property
+    def baseline_test(self) -> BaselineTest | Unavailable:
+        """The test of `judged` against its toughest baseline."""
+        if isinstance(self.honest, Unavailable):  # an optimistic error would win too often
+            return self.honest
+        return attempt(against_baseline, self.honest.run, self.honest.validation.toughest_baseline)
 
     def measured(self, attributes: Mapping[str, str]) -> dict[str, float]:
         """By label, those of the result's ``attributes`` that it can give."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 
 from regcv.formula.naming import counted, listed
 from regcv.inference.overfit.wording import against, p_equals
@@ -13,6 +13,11 @@ from regcv.validate.job import Job, column_names
 from regcv.validate.validation import Validation
 
 Lines = list[tuple[str, str]]  # the (label, value) pairs of a `Facts`
+
+DIEBOLD_MARIANO = (
+    "We also give the test of Diebold and Mariano (1995), with the small-sample correction of "
+    "Harvey, Leybourne and Newbold (1997)."
+)
 
 
 def specification(job: Job) -> str:
@@ -53,6 +58,12 @@ def against_baseline(error: float, naive: float, p: float, measure: str, baselin
     return (
         f"It {standing if error < naive else 'does not beat'} the baseline: {size} ({p_equals(p)})."
     )
+
+
+def conditional_forecast(later: Sequence[str]) -> str:
+    """A sentence on the regressors that are not yet known at the origin, if there are any."""
+    text = f"This is a conditional forecast: it uses {listed(later)} from after the origin."
+    return text if later else ""
 
 
 def sample(validation: Validation) -> str:

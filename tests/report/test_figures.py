@@ -19,6 +19,7 @@ from regcv.report.formats.images import SIZE, image
 pytestmark = pytest.mark.filterwarnings("error")
 
 NAMES = ["<b>", "R&D_5%", "$x$", "_città", r"a\$b$", "收入"]
+RATIOS = ["ratio", "ratio_low", "ratio_high"]
 X = np.linspace(0.2, 0.7, 6)
 
 
@@ -38,7 +39,7 @@ def svg_texts(plot):
         lambda ax: figures.split_errors(ax, NAMES, X, X / 2),
         lambda ax: figures.coefficient_paths(ax, X, np.outer(X, X), NAMES, X[2]),
         lambda ax: figures.selection_rates(ax, NAMES, X),
-        lambda ax: figures.differences(ax, NAMES, X, X - 0.3, X + 0.3),
+        lambda ax: figures.intervals(ax, NAMES, np.c_[X, X - 0.3, X + 0.3], 0, "x", "y"),
         lambda ax: figures.complexity(ax, NAMES, [1, 2, 2, 2, 3, 4], X / 2, X),
         lambda ax: figures.accuracy_bubbles(ax, NAMES, X, X, X / 10),
         lambda ax: figures.confusion(ax, np.eye(6), NAMES),
@@ -62,8 +63,10 @@ def test_names_are_drawn_as_typed(plot):
         lambda ax: figures.cv_curve(ax, [10, 1, 0], [3, 2, 2.5], [0.1] * 3, [0, 1, 2], 0, 1),
         lambda ax: figures.coefficient_paths(ax, [1], [[0, 0]], ["a", "b"], 1),
         lambda ax: figures.coefficient_paths(ax, [1, 2], np.empty((2, 0)), [], 1),
-        lambda ax: figures.differences(ax, ["a"], [0], [np.nan], [np.nan]),
-        lambda ax: figures.differences(ax, "abc", [0, 1, 1e9], [0, -1, 1e3], [0, 2, 1e10]),
+        lambda ax: figures.ratios(
+            ax, pd.DataFrame([[1, np.nan, np.nan]], columns=RATIOS), "x", "y"
+        ),
+        lambda ax: figures.ratios(ax, pd.DataFrame([[1e9, 0, np.inf]], columns=RATIOS), "x", "y"),
         lambda ax: figures.split_diagram(ax, [[1, 2]], [1], [0, 1]),
         lambda ax: figures.calibration(ax, [0, 1, 1], [0.5] * 3, [1] * 3),
         lambda ax: figures.accuracy_bubbles(ax, "ab", [1, 1], [0, np.nan], [0, np.nan]),

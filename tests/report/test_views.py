@@ -111,7 +111,7 @@ def test_every_kind_of_plot_has_labelled_axes(name, data):
         ("ridge", "Penalty (alpha)"),
         ("logit", "False-positive rate"),
         ("logit loo", "Held-out probability"),
-        ("alone", "MSE above the best model's"),
+        ("alone", "MSE over the best model's"),
     ],
 )
 def test_default_plot(name, xlabel, data):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from regcv.errors import RegcvError
 from regcv.report.figures.classifiers import accuracy_bubbles, calibration, confusion, roc
-from regcv.report.figures.comparisons import complexity, differences
+from regcv.report.figures.comparisons import complexity, intervals, ratios
 from regcv.report.figures.fit import null_ratio, predictions
 from regcv.report.figures.over_time import cumulative_loss, forecasts
 from regcv.report.figures.penalties import coefficient_paths, cv_curve, selection_rates
@@ -25,11 +25,12 @@ __all__ = [
     "confusion",
     "cumulative_loss",
     "cv_curve",
-    "differences",
     "draw",
     "forecasts",
+    "intervals",
     "null_ratio",
     "predictions",
+    "ratios",
     "roc",
     "selection_rates",
     "split_diagram",

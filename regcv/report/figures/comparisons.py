@@ -26,44 +26,36 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def differences(
-    ax: Axes,
-    names: Sequence[object],
-    difference: ArrayLike,
-    low: ArrayLike,
-    high: ArrayLike,
-    *,
-    xlabel: str = "Difference in MSE",
-    by: str = "Model",
+def intervals(
+    ax: Axes, names: Sequence[object], points: ArrayLike, null: float, xlabel: str, by: str
 ) -> None:
-    """Paired differences with their intervals, for the first 20 names in the order given."""
-    x, left, right = (np.asarray(v, float)[:MOST_NAMES] for v in (difference, low, high))
+    """Estimates with their intervals, for the first 20 names, and a line at the ``null`` value.
+
+    ``points`` has a row for each name: the estimate and the two ends of its interval.
+    """
+    x, low, high = np.asarray(points, float)[:MOST_NAMES].T
     rows = np.arange(len(x))
-    ax.axvline(0, color=GREY, lw=1, ymax=0.88)
-    ax.hlines(rows, left, right, color=BLUE, lw=1.8)
-    clear = (left > 0) | (right < 0)
-    for some, face, text in [(clear, BLUE, "Excludes 0"), (~clear, "white", "Includes 0")]:
-        ax.plot(x[some], rows[some], "o", color=BLUE, mfc=face, label=text)
-
-    reach = np.fmax(np.abs(x), np.fmax(np.abs(left), np.abs(right)))
-    reach = reach[reach > 0]
-    if error_scale(reach) == "log":  # one dreadful model must not hide the close calls
-        from matplotlib.ticker import SymmetricalLogLocator
-
-        linear = 10 ** np.ceil(np.log10(np.quantile(reach, 0.25)))
-        ax.set_xscale("symlog", linthresh=linear, linscale=1.5)
-        ticks = SymmetricalLogLocator(linthresh=linear, base=10)
-        ticks.set_params(numticks=7)
-        ax.xaxis.set_major_locator(ticks)
-        ax.autoscale_view()
-        xlabel += " (log scale)"
-    else:
-        ax.locator_params(axis="x", nbins=5)
+    ax.axvline(null, color=GREY, lw=1, ymax=0.88)
+    ax.hlines(rows, low, high, color=BLUE, lw=1.8)
+    clear = (low > null) | (high < null)
+    for some, face, text in [(clear, BLUE, "Excludes"), (~clear, "white", "Includes")]:
+        ax.plot(x[some], rows[some], "o", color=BLUE, mfc=face, label=f"{text} {null:g}")
+    ax.locator_params(axis="x", nbins=5)
     name_rows(ax, list(names)[:MOST_NAMES])
-    label_axes(
-        ax, xlabel, f"{by} (first {len(x)} of {len(names):,})" if len(x) < len(names) else by
-    )
+    side = f"{by} (first {len(x)} of {len(names):,})" if len(x) < len(names) else by
+    label_axes(ax, xlabel, side)
     legend(ax, 2)
+
+
+def ratios(ax: Axes, table: pd.DataFrame, xlabel: str, by: str) -> None:
+    """The columns ``ratio``, ``ratio_low`` and ``ratio_high`` of a table, against a line at 1."""
+    points = table[["ratio", "ratio_low", "ratio_high"]].clip(1e-30, 1e30).to_numpy(float)
+    wide = (points[:MOST_NAMES] > 5).any()  # one very bad model must not hide the close calls
+    intervals(ax, list(table.index), points, 1, xlabel + " (log scale)" * bool(wide), by)
+    if wide:
+        ax.set_xscale("log")
+        ax.xaxis.set_major_formatter("{x:g}")
+        ax.tick_params(axis="x", which="minor", labelbottom=False)
 
 
 def complexity(

@@ -12,7 +12,8 @@ _LONGEST_UNWRAPPED = 40  # characters; a shorter cell may be a name with spaces 
 # A word, with any brackets that follow it directly, as in ``I(x ** 2)`` or ``C(g)[T.New York]``.
 # Brackets that follow a space belong to the prose, and a line may break inside them.
 _BRACKETS = r"[(\[](?:[^()\[\]]|[(\[](?:[^()\[\]]|[(\[][^()\[\]]*[)\]])*[)\]])*[)\]]"
-_WORD = re.compile(rf" *(?:(?<=[\w)\]]){_BRACKETS}|[^ ])+")
+_P_VALUE = r"\bp [=<] (?=\d)"  # which is also kept on one line
+_WORD = re.compile(rf" *(?:{_P_VALUE}|(?<=[\w)\]]){_BRACKETS}|[^ ])+")
 
 FittedColumns = list[tuple[Column, int]]  # columns that fit side by side, each with its width
 

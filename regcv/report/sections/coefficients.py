@@ -12,7 +12,7 @@ from regcv.formula.naming import counted
 from regcv.report import figures
 from regcv.report.digits import number
 from regcv.report.document import Element, Figure, Table
-from regcv.report.phrases import joined
+from regcv.report.phrases import capital, joined
 from regcv.report.sections.section import Section
 from regcv.report.tables import from_frame
 from regcv.report.view import MOST_COEFFICIENTS, Plots, or_reason
@@ -68,13 +68,8 @@ class Terms(Section):
         table = self.subject.result.drop_terms().sort_values("change", ascending=False)
         if table.empty:
             raise RegcvError("The model has no term to leave out. Choose another kind of plot.")
-        draw = partial(
-            figures.differences,
-            names=list(table.index),
-            difference=table["change"],
-            low=table["low"],
-            high=table["high"],
-            xlabel=f"Rise in {self.subject.loss_label} without the term",
-            by="Term",
+        xlabel = f"{capital(self.subject.loss_label)} without the term, over that with it"
+        return Figure(
+            partial(figures.ratios, table=table, xlabel=xlabel, by="Term"),
+            "The validation error without each term, with paired 95% intervals.",
         )
-        return Figure(draw, "The change in validation error without each term, with 95% intervals.")

@@ -36,9 +36,9 @@ class PredictionError(Section):
         judged = self.subject.judged
         baseline = judged.validation.toughest_baseline
         loss, naive = judged.validation.loss, baseline.loss(judged.run)
-        return wording.against_baseline(
-            loss, naive, np.nan, judged.loss_label, baseline.description
-        )
+        test = self.subject.baseline_test
+        p = np.nan if isinstance(test, Unavailable) else test.pvalue
+        return wording.against_baseline(loss, naive, p, judged.loss_label, baseline.description)
 
     def essentials(self, quick: bool) -> Iterator[Element]:
         yield self._table(quick)
@@ -52,6 +52,8 @@ class PredictionError(Section):
             yield f"Nested validation is not available: {_continued(subject.honest.reason)}"
         elif isinstance(subject.interval, Unavailable):
             yield f"There is no interval: {_continued(subject.interval.reason)}"
+        elif subject.interval.caution:
+            yield subject.interval.caution
 
     def details(self) -> Iterator[Element]:
         subject, pairs = self.subject, []
@@ -106,6 +108,8 @@ class PredictionError(Section):
         )
         rivals = joined([baseline.description for baseline in judged.validation.baselines])
         yield f"It was compared with the error of {rivals} on the same splits."
+        if not isinstance(test := subject.baseline_test, Unavailable):
+            yield f"The p-value against {test.baseline.description} is from a {test.method}."
         if not isinstance(interval := subject.interval, Unavailable):
             yield f"The 95% interval ({interval.method}) {interval.covers.removeprefix('It ')}"
 

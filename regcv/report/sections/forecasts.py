@@ -2,22 +2,35 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 from regcv.formula.naming import counted, listed
-from regcv.report import figures
-from regcv.report.document import Element, Figure, Heading
+from regcv.inference.overfit.wording import p_equals
+from regcv.report import figures, wording
+from regcv.report.document import Element, Facts, Figure, Heading
 from regcv.report.sections.section import Section
-from regcv.report.view import Plots, drawn
+from regcv.report.view import Plots, Unavailable, drawn
 
 
 class Forecasts(Section):
     def finding(self) -> str:
-        if not (later := self.subject.validation.conditional):
-            return ""
-        return f"This is a conditional forecast: it uses {listed(later)} from after the origin."
+        return wording.conditional_forecast(self.subject.validation.conditional)
+
+    def essentials(self, quick: bool) -> Iterator[Element]:
+        if not quick and self._diebold_mariano is not None:
+            rival = self.subject.judged.validation.toughest_baseline.description
+            yield Facts([("Diebold-Mariano", f"{p_equals(self._diebold_mariano)} against {rival}")])
+
+    @property
+    def _diebold_mariano(self) -> float | None:
+        test = self.subject.baseline_test
+        p = None if isinstance(test, Unavailable) else test.dm_pvalue
+        return None if p is None or math.isnan(p) else p
 
     def methods(self) -> Iterator[str]:
+        if self._diebold_mariano is not None:
+            yield wording.DIEBOLD_MARIANO
         if later := self.subject.validation.conditional:
             yield (
                 f"The forecasts are conditional on the realised values of {listed(later, 15)}, "
@@ -26,6 +39,7 @@ class Forecasts(Section):
 
     def details(self) -> Iterator[Element]:
         yield Heading("Forecasts")
+        yield from self.essentials(quick=False)
         yield from drawn(self.plots(), "forecasts", "cumulative")
 
     def plots(self) -> Plots:

@@ -1,3 +1,0 @@
-from regcv.report.wording import specification
-
-__all__ = ["specification"]
