@@ -26,8 +26,8 @@ class Effects:
         """Any rows as the solver saw the training rows: for least squares, less their effects."""
         return rows
 
-    def in_predictor(self, index: Ints) -> Floats | float:
-        """What the (rows, L) linear predictor has beyond that of the `removed_from` columns."""
+    def in_predictor(self, index: Ints, coefs: Floats) -> Floats | float:
+        """(rows, L) what the effects add to the linear predictor of a fit's (L, q + 1) `coefs`."""
         return 0.0
 
     def origin(self, shift: Floats) -> Floats:
@@ -112,8 +112,11 @@ class ColumnEffects(_ByLevel):
         removed = less_effects(rows, self.equations.factors, self.table)
         return replace(removed, spread=self.variance, unabsorbed=rows)
 
-    def in_predictor(self, index: Ints) -> Floats:
-        return self.equations.factors.at_rows(index, self.table[:, -1])[:, None]
+    def in_predictor(self, index: Ints, coefs: Floats) -> Floats:
+        factors, combination = self.equations.factors, np.vstack([-coefs.T, np.ones(len(coefs))])
+        if len(index) * len(combination) < factors.levels * len(coefs):  # the smaller way round
+            return factors.at_rows(index, self.table) @ combination
+        return factors.at_rows(index, self.table @ combination)
 
     def origin(self, shift: Floats) -> Floats:
         return np.zeros(len(shift))
@@ -134,7 +137,7 @@ class ColumnEffects(_ByLevel):
 class FittedEffects(_ByLevel):
     """For a likelihood: the effects on the linear predictor of each candidate, found by the fit."""
 
-    def in_predictor(self, index: Ints) -> Floats:
+    def in_predictor(self, index: Ints, coefs: Floats) -> Floats:
         return self.equations.factors.at_rows(index, self.table)
 
     def with_intercept(self, coefs: Floats) -> Floats:

@@ -134,6 +134,5 @@ class FinalFit:
 
     def predictor(self, rows: Rows) -> Floats:
         """The first candidate's linear predictor, on the scale of ``rows.response()``."""
-        removed = self.effects.removed_from(rows)
-        predictor = predictor_of(removed, self.fit.coefs[0]) + self.effects.in_predictor(rows.index)
-        return predictor[:, 0]
+        coefs = self.fit.coefs[0]
+        return (predictor_of(rows, coefs) + self.effects.in_predictor(rows.index, coefs))[:, 0]

@@ -45,17 +45,19 @@ def refit(data: Data, path: Path, split: Round) -> Scores:
     effects = data.absorber.after_fit(effects, fit.effects, train)
     mean = np.average(data.chunk.rows(index).response(), weights=train.weights)
     route = "rebuild per split" if data.relearned(path.invariance) else "rows"
-    test = train.at(members.validation(split)[0])
+    test = (train if train.unabsorbed is None else train.unabsorbed).at(
+        members.validation(split)[0]
+    )
     return score_split(data, fit, Training(tally, float(mean), loss, effects), test, route)
 
 
 def score_split(data: Data, fit: Fit, training: Training, test: Rows, route: str) -> Scores:
-    """Score one fit on its validation rows, from which the training effects are removed."""
+    """Score one fit on its validation rows, whose columns are as its training set learned them."""
     effects, tally = training.effects, training.tally
     status, events = fill_unseen_levels(data, fit, tally, test.tally(), effects)
     status |= count_unseen_effects(effects.unseen(test.index), test.index, events)
     rows, predictor = data.chunk.rows(test.index), predictor_of(test, fit.coefs[0])
-    predictor += effects.in_predictor(test.index)
+    predictor += effects.in_predictor(test.index, fit.coefs[0])
     sizes, train_rows = np.array([len(test)]), tally[:, 0, 0].astype(np.intp)
     return Scores(
         **validation_totals(data, rows, sizes, predictor, np.array([training.mean]), train_rows),

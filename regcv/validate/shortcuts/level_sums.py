@@ -140,7 +140,7 @@ def _score(
         loss = moments.residual_squares(fit.coefs)[0] if task.path.candidates == 1 else None
     except ImpreciseError:
         return None
-    test = effects.removed_from(data.chunk.rows(data.membership(split.cells).validation(split)[0]))
+    test = data.chunk.rows(data.membership(split.cells).validation(split)[0])
     training = Training(train.tally, float(train.means[0, -1]), loss, effects)
     return score_split(data, fit, training, test, "moments")
 
