@@ -133,7 +133,7 @@ class Result(Immutable, Displayed):
             "n_validation": scores.test_rows,
             f"train_{loss}": scores.training,
             f"validation_{loss}": scores.test_loss[:, 0] / scores.test_weight,
-            **self._validation.selection.choices_by_split(),
+            **self._validation.selection.choices_by_split(run),
             "status": pd.Series(words).array.take(scores.status),
         }
         names = range(len(scores)) if run.splits.names is None else run.splits.names
@@ -233,15 +233,15 @@ class Result(Immutable, Displayed):
     def conf_int(self, level: float = 0.95, measure: str | None = None) -> Interval:
         """A confidence interval ``(low, high)`` for the prediction error.
 
-        Its ``covers`` and ``method`` say what it is about and how it was made. For a tuned model
-        it is about the error of ``nested()``.
+        Its ``covers`` and ``method`` say what it is about and how it was made, and its ``caution``
+        says when heavy tails make it too short. For a tuned model it is about ``nested()``.
 
         Parameters
         ----------
         level : float
         measure : str, optional
-            "mse" (the default) or "rmse". For a binary response, "log_loss" (the default),
-            "error_rate", "brier" or "auc".
+            "mse" (the default), "rmse" or "mae". For a binary response, "log_loss" (the default),
+            "error_rate", "brier" or "auc". For ``cv_glm`` the default is "deviance".
 
         Examples
         --------
@@ -258,6 +258,8 @@ class Result(Immutable, Displayed):
     def drop_terms(self, level: float = 0.95) -> pd.DataFrame:
         """The change in CV error when each term is left out, with a paired interval.
 
+        The columns are the error without the term; its ``change``, from ``low`` to ``high``; the
+        ``pvalue``; and the same change as a ``ratio``, from ``ratio_low`` to ``ratio_high``.
         A term that is part of an interaction in the model is not dropped.
 
         Examples
@@ -272,7 +274,10 @@ class Result(Immutable, Displayed):
 
     def _require_plain(self, what: str, instead: str) -> None:
         if self._validation.selection.no_inference:
-            raise RegcvError(f"{what} is for fits without a penalty. For this one, {instead}.")
+            raise RegcvError(
+                f"{what} is for a model that the data did not choose or shrink. "
+                f"For this one, {instead}."
+            )
 
     def score(self, fn: Callable[..., Any]) -> Any:
         """``fn(y, predicted)`` on all held-out predictions, pooled over splits.

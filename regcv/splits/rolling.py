@@ -132,7 +132,11 @@ def _position(label: Any, time: Codes) -> int:
     """Which of the periods a label names. For dates it may be a year, a quarter or a month."""
     periods = pd.Index(list(time.labels))
     try:
-        found = np.atleast_1d(np.arange(len(periods))[periods.get_loc(label)])
+        if isinstance(periods, pd.DatetimeIndex) and isinstance(label, str):
+            span, dates = pd.Period(label), periods.tz_localize(None)
+            found = np.flatnonzero((span.start_time <= dates) & (dates <= span.end_time))
+        else:
+            found = np.atleast_1d(np.arange(len(periods))[periods.get_loc(label)])
     except (KeyError, TypeError, ValueError, pd.errors.InvalidIndexError):
         found = np.empty(0, np.intp)
     if len(found) != 1:

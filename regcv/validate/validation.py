@@ -110,7 +110,7 @@ class Validation:
 
     @cached_property
     def final(self) -> FinalFit:
-        return FinalFit(self.data, self.run.splits.rounds[0].cells, self.run.path)
+        return self.selection.final(self.run)
 
     @cached_property
     def model(self) -> Model:
