@@ -223,7 +223,9 @@ def _semidefinite(inner: Floats, one_way: list[Floats], constant: bool) -> tuple
     values, vectors = np.linalg.eigh(inner[slopes, slopes])
     tiny = 1e-10 * np.abs(values).max(initial=0)
     negative = values < -tiny
-    larger = np.maximum(*(np.vecdot(vectors, v[slopes, slopes] @ vectors, axis=0) for v in one_way))
+    larger = np.max(
+        [(vectors * (v[slopes, slopes] @ vectors)).sum(axis=0) for v in one_way], axis=0
+    )
     values = np.where(negative, larger, values)
     inner[slopes, slopes] = (vectors * values) @ vectors.T
     if constant:

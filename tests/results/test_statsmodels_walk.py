@@ -17,7 +17,7 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from statsmodels.tools.tools import maybe_unwrap_results
 
-from regcv import RegcvError, cv_lasso, cv_logit, cv_ols
+from regcv import RegcvError, cv_glm, cv_lasso, cv_logit, cv_ols
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -32,12 +32,13 @@ def sample():
     frame["g"], frame["t"] = rng.choice(list("abc"), N), rng.permutation(N) % 18 - 9.0
     frame["firm"], frame["w"] = np.arange(N) % 8, rng.uniform(0.5, 2, N)
     frame["wave"] = np.arange(N) % 5
-    frame["w"] /= frame.w.mean()
     signal = 0.8 * frame.x + (frame.g == "b") + 0.03 * frame.t + 0.3 * np.sin(frame.firm)
     frame["y"] = signal + rng.normal(size=N)
     frame["yes"] = (signal + 2 * rng.logistic(size=N) > 0).astype(int)
     frame["visits"] = rng.poisson(np.exp(1 + signal / 2))
     frame["cost"] = rng.gamma(4, np.exp(signal / 2))
+    frame["trials"] = rng.integers(3, 20, N)
+    frame["share"] = rng.binomial(frame.trials, 1 / (1 + np.exp(-signal))) / frame.trials
     return frame
 
 
@@ -116,6 +117,27 @@ PAIRS = {
         cv_logit("yes ~ x + g + offset(z)", DATA).fit,
         glm("yes ~ x + g", sm.families.Binomial(), offset=DATA.z),
         differ=WITHOUT_OFFSET,
+    ),
+    "gamma, timestamp": lambda: Pair(
+        cv_glm("cost ~ x + g + t", STAMPS, family="gamma", weights="w").fit.model.fit(**TIGHT),
+        glm("cost ~ x + g + t", sm.families.Gamma(sm.families.links.Log()), var_weights=DATA.w),
+        STAMPS,
+        SLOPES,
+        OF_COLUMNS | {"var_weights_name"},
+    ),
+    "shares": lambda: Pair(
+        cv_glm("share ~ x + g", DATA, family="binomial", weights="trials").fit.model.fit(**TIGHT),
+        glm("share ~ x + g", sm.families.Binomial(), var_weights=DATA.trials),
+        differ={"var_weights_name"},
+    ),
+    "poisson, absorbed": lambda: Pair(
+        cv_glm(
+            "visits ~ x + g + t", DATA, family="poisson", absorb=["firm", "wave"]
+        ).fit.model.fit(),
+        glm("visits ~ x + g + t + C(firm) + C(wave)", sm.families.Poisson()),
+        DATA,
+        SLOPES,
+        OF_COLUMNS | {"offset", "offset_name", "rank"},
     ),
     "post-lasso": lambda: Pair(
         cv_lasso("y ~ g + x + z", DATA, post=True, alphas=[0.01], unpenalized="g").fit,
@@ -286,5 +308,5 @@ def test_every_public_member_is_right_or_refused(case):
         allowed |= {"fit_regularized", "fit_constrained", "el_test", "get_margeff", "score_test"}
     if "absorbed" in case:
         allowed |= {"get_prediction", "get_influence", "outlier_test", "get_hat_matrix_diag"}
-        allowed |= {"compare_lm_test"}
+        allowed |= {"compare_lm_test", "get_distribution"}
     assert walk.refused <= allowed

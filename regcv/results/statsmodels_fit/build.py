@@ -91,8 +91,8 @@ def _model(validation: Validation, shown: Ints, effects: Effects) -> tuple[Any, 
         pd.Series(design.response, design.index, name=data.recipe.response),
         pd.DataFrame(matrix, design.index, names, copy=False),
         data.recipe.constant is not None,
-        # A likelihood would take the scale of the weights for a number of observations.
-        design.weights if family.least_squares else data.chunk.weights,
+        # A yes/no likelihood would take the scale of the weights for a number of trials.
+        data.chunk.weights if family.has_classes else design.weights,
         design.offset,
         effects_by_row,
         absorbed,
