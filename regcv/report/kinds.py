@@ -4,7 +4,8 @@ This is the only file of `regcv.report` that asks what kind of model it has. A n
 change here. A family with a new loss needs a line in `_BY_LOSS`.
 """
 
-from regcv.report.sections.choice import ChoiceAlongPath, ChoiceInEachSplit
+from regcv.model.method import Tuning
+from regcv.report.sections.choice import ChoiceAlongPath, ChoiceInEachSplit, PenaltyOptions
 from regcv.report.sections.classes import Classes
 from regcv.report.sections.coefficients import AbsorbedEffects, Stability, Terms
 from regcv.report.sections.error import PredictionError, Predictions
@@ -14,7 +15,6 @@ from regcv.report.sections.section import Section
 from regcv.report.sections.splits import ErrorBySplit, Scheme
 from regcv.report.subject import Measures, Subject
 from regcv.results import Result, validation_of
-from regcv.results.penalized import Penalized
 
 _BY_LOSS = {
     "mse": Measures(
@@ -62,8 +62,9 @@ def sections_of(subject: Subject) -> list[Section]:
         Classes: family.has_classes,
         Predictions: not family.has_classes,
         Overfitting: as_given and family.least_squares,
-        ChoiceAlongPath: isinstance(subject.result, Penalized),
-        ChoiceInEachSplit: selection.optimistic or bool(selection.choices_by_split()),
+        PenaltyOptions: isinstance(subject.job.method.tuning, Tuning),
+        ChoiceAlongPath: selection.axis is not None,
+        ChoiceInEachSplit: not as_given,
         ErrorBySplit: True,
         Stability: True,
         Terms: as_given,

@@ -20,6 +20,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 NAMES = ["<b>", "R&D_5%", "$x$", "_città", r"a\$b$", "收入"]
 RATIOS = ["ratio", "ratio_low", "ratio_high"]
+XY = ("x", "y")
 X = np.linspace(0.2, 0.7, 6)
 
 
@@ -37,7 +38,7 @@ def svg_texts(plot):
     "plot",
     [
         lambda ax: figures.split_errors(ax, NAMES, X, X / 2),
-        lambda ax: figures.coefficient_paths(ax, X, np.outer(X, X), NAMES, X[2]),
+        lambda ax: figures.coefficient_paths(ax, X, np.outer(X, X), NAMES, X[2], XY),
         lambda ax: figures.selection_rates(ax, NAMES, X),
         lambda ax: figures.intervals(ax, NAMES, np.c_[X, X - 0.3, X + 0.3], 0, "x", "y"),
         lambda ax: figures.complexity(ax, NAMES, [1, 2, 2, 2, 3, 4], X / 2, X),
@@ -59,10 +60,12 @@ def test_names_are_drawn_as_typed(plot):
         lambda ax: figures.split_errors(ax, pd.date_range("2020", periods=6, tz="UTC"), X),
         lambda ax: figures.split_errors(ax, [("a", i) for i in range(1500)], np.arange(1500)),
         lambda ax: figures.null_ratio(ax, X, 0.0, np.nan, 0.5),
-        lambda ax: figures.cv_curve(ax, [1], [2], [np.nan], [0], 1, 1),
-        lambda ax: figures.cv_curve(ax, [10, 1, 0], [3, 2, 2.5], [0.1] * 3, [0, 1, 2], 0, 1),
-        lambda ax: figures.coefficient_paths(ax, [1], [[0, 0]], ["a", "b"], 1),
-        lambda ax: figures.coefficient_paths(ax, [1, 2], np.empty((2, 0)), [], 1),
+        lambda ax: figures.cv_curve(ax, [1], [2], [np.nan], [0], {"a": 1}, (*XY, "z")),
+        lambda ax: figures.cv_curve(
+            ax, [9.0, 1, 0], [3, 2, 2.5], [0.1] * 3, [0, 1, 2], {}, (*XY, "z")
+        ),
+        lambda ax: figures.coefficient_paths(ax, [1], [[0, 0]], ["a", "b"], 1, XY),
+        lambda ax: figures.coefficient_paths(ax, [1, 2], np.empty((2, 0)), [], 1, XY),
         lambda ax: figures.ratios(
             ax, pd.DataFrame([[1, np.nan, np.nan]], columns=RATIOS), "x", "y"
         ),
@@ -139,7 +142,7 @@ def test_a_report_on_huge_input_is_small(tmp_path):
     plots = [
         lambda ax: figures.predictions(ax, y + noise, y),
         lambda ax: figures.split_errors(ax, np.arange(len(y)), noise**2),
-        lambda ax: figures.coefficient_paths(ax, X, paths, range(5000), X[2]),
+        lambda ax: figures.coefficient_paths(ax, X, paths, range(5000), X[2], XY),
     ]
     document = Document("T", [Figure(plot, "") for plot in plots])
     assert write(document, tmp_path / "r.html").stat().st_size < 1_000_000

@@ -1,15 +1,14 @@
-"""What happens along a path of penalties."""
+"""What happens along a path of penalties or of subsets."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from regcv.arrays import Floats
-from regcv.report.digits import number
 from regcv.report.figures.style import (
     BLUE,
     GREEN,
@@ -19,6 +18,7 @@ from regcv.report.figures.style import (
     PALETTE,
     RED,
     SMALL,
+    count_ticks,
     error_scale,
     label_axes,
     legend,
@@ -33,64 +33,60 @@ if TYPE_CHECKING:
 
 def cv_curve(
     ax: Axes,
-    alphas: ArrayLike,
+    values: ArrayLike,
     error: ArrayLike,
     se: ArrayLike,
-    nonzero: ArrayLike,
-    alpha_min: float,
-    alpha_1se: float,
-    *,
-    measure: str = "MSE",
-    size_label: str = "Non-zero columns",
+    sizes: ArrayLike,
+    marks: Mapping[str, float],
+    labels: tuple[str, str, str],
 ) -> None:
-    """Validation error by penalty, with the size of each model along the top."""
-    order = np.argsort(np.asarray(alphas))
-    x, y, band, sizes = (np.asarray(v, float)[order] for v in (alphas, error, se, nonzero))
+    """Validation error at each of ``values``, which are penalties or numbers of terms.
+
+    ``sizes`` are shown along the top. ``marks`` has the value that each of up to three rules
+    chooses, by its entry in the legend. ``labels`` name the bottom, left and top axes.
+    """
+    order = np.argsort(np.asarray(values))
+    x, y, band, sizes = (np.asarray(v, float)[order] for v in (values, error, se, sizes))
     ax.plot(x, y, "o-" if len(x) <= 30 else "-", color=BLUE, ms=4, label="Validation error")
     ax.fill_between(x, y - band, y + band, color=BLUE, alpha=0.18, lw=0, label="± 1 standard error")
-    _penalty_axis(ax, x)
+    _path_axis(ax, np.asarray(values))
     ax.set_yscale(error_scale(y))
     bottom, top = ax.get_ylim()
-    for name, alpha, colour, dashes, marker in [
-        ("Minimum", alpha_min, RED, "--", "o"),
-        ("1-SE rule", alpha_1se, GREEN, ":", "D"),
-    ]:
-        ax.plot([alpha] * 2, [bottom, top], dashes, c=colour, label=f"{name}: {number(alpha)}")
-        ax.plot(alpha, y[np.abs(x - alpha).argmin()], marker, color=colour, ms=5)
-    ax.set_ylim(bottom, top)
+    styles = [(RED, "--"), (GREEN, ":"), (GREY, "-.")]
+    for (text, value), (colour, dashes) in zip(marks.items(), styles, strict=False):
+        ax.plot([value] * 2, [bottom, top], dashes, color=colour, label=text)
 
-    # The penalties nearest to evenly spaced places, so that their counts cannot collide.
+    # Sizes are shown for the values nearest to evenly spaced places, so that they cannot collide.
     along = ax.xaxis.get_transform().transform(x)
     at = np.unique(np.abs(along - np.linspace(along[0], along[-1], 8)[:, None]).argmin(axis=1))
     at = at[np.diff(along[at], prepend=-np.inf) > (along[-1] - along[0]) / 14]
     counts = ax.secondary_xaxis("top")
     counts.set_xticks(x[at], [f"{size:,.0f}" for size in sizes[at]], fontsize=SMALL)
     counts.tick_params(which="minor", top=False, labeltop=False)
-    counts.set_xlabel(short_names([size_label], 60)[0], fontsize=SMALL)
-    label_axes(ax, "Penalty (alpha)", measure)
+    counts.set_xlabel(short_names([labels[2]], 60)[0], fontsize=SMALL)
+    label_axes(ax, *labels[:2])
     legend(ax, 2)
 
 
 def coefficient_paths(
     ax: Axes,
-    alphas: ArrayLike,
+    values: ArrayLike,
     coefficients: ArrayLike,
     names: Sequence[object],
-    alpha: float,
-    *,
-    ylabel: str = "Coefficient",
+    chosen: float,
+    labels: tuple[str, str],
 ) -> None:
-    """Coefficients (penalties by columns), naming the largest at the chosen ``alpha``."""
+    """``coefficients`` has a row for each of ``values``. The largest at ``chosen`` are named."""
     from matplotlib.collections import LineCollection
 
-    x, paths = np.asarray(alphas, float), np.asarray(coefficients, float)
+    x, paths = np.asarray(values, float), np.asarray(coefficients, float)
     peak = np.abs(paths).max(axis=0)
-    chosen = np.abs(paths[np.abs(x - alpha).argmin()])
-    ranked = np.lexsort((-peak, -chosen))
+    at_chosen = np.abs(paths[np.abs(x - chosen).argmin()])
+    ranked = np.lexsort((-peak, -at_chosen))
     ranked = ranked[peak[ranked] > 0]
     named, others = ranked[: len(PALETTE)], ranked[len(PALETTE) :]
 
-    _penalty_axis(ax, x)
+    _path_axis(ax, np.asarray(values))
     ax.axhline(0, color=GREY, lw=0.6)
     texts = short_names([names[j] for j in named], 22)
     handles, marker = [], "o" if len(x) == 1 else ""
@@ -102,15 +98,18 @@ def coefficient_paths(
         ax.add_collection(LineCollection(lines, colors=PALE, lw=0.7, rasterized=len(lines) > 50))
         handles += ax.plot([], [], color=PALE)
         texts.append(f"{len(others):,} more")
-    handles.append(ax.axvline(alpha, color=GREY, ls=":"))
-    texts.append("Chosen penalty")
+    handles.append(ax.axvline(chosen, color=GREY, ls=":"))
+    texts.append("Chosen")
     ax.autoscale_view()
     named_legend(ax, handles, texts)
-    label_axes(ax, "Penalty (alpha)", ylabel)
+    label_axes(ax, *labels)
 
 
-def _penalty_axis(ax: Axes, alphas: Floats) -> None:
-    if alphas.max() < 20 * alphas.min():
+def _path_axis(ax: Axes, alphas: Floats) -> None:
+    """Whole numbers of terms get a linear axis, and penalties usually a logarithmic one."""
+    if alphas.dtype.kind in "iu":
+        count_ticks(ax)
+    elif alphas.max() < 20 * alphas.min():
         ax.locator_params(axis="x", nbins=5)
     elif alphas.min() > 0:
         ax.set_xscale("log")

@@ -1,83 +1,97 @@
-"""The choice of a penalty, or of a subset of terms, along a path of candidate models."""
+"""The choice of a penalty, or of a subset of the terms, along a path of candidate models."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property, partial
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 
 from regcv.formula.naming import INTERCEPT, counted, listed
 from regcv.model.method import Tuning
+from regcv.model.selectors import LEAST_ERROR, ONE_STANDARD_ERROR
 from regcv.report import figures, wording
 from regcv.report.digits import number
-from regcv.report.document import Element, Facts, Figure, Heading, Table
+from regcv.report.document import Column, Element, Facts, Figure, Heading, Table
 from regcv.report.phrases import capital
 from regcv.report.sections.section import Section
-from regcv.report.tables import from_frame
+from regcv.report.subject import Subject
 from regcv.report.view import Plots, Unavailable, drawn
-from regcv.results.penalized import Penalized
+from regcv.results.penalized import Chosen
+from regcv.validate.selection import Choice
+
+
+class _Axis(NamedTuple):
+    """The words for what the candidates along a path differ in."""
+
+    noun: str
+    label: str  # of a plot's axis
+
+
+_AXES = {
+    "alpha": _Axis("penalty", "Penalty (alpha)"),
+    "size": _Axis("number of terms", "Number of terms"),
+    "l1_ratio": _Axis("lasso share", "Lasso share"),
+}
 
 
 class ChoiceAlongPath(Section):
-    @property
-    def _result(self) -> Penalized[Any]:
-        return cast(Penalized[Any], self.subject.result)
+    """What was chosen on all rows, and what the other rules would have chosen."""
 
-    @property
-    def _tuning(self) -> Tuning:
-        return cast(Tuning, self.subject.job.method.tuning)
-
-    @cached_property
-    def _forced(self) -> list[str]:
-        """The columns that are in every candidate."""
-        recipe = self.subject.data.recipe
-        return [
-            recipe.names[j] for term in self._tuning.unpenalized for j in recipe.columns_of(term)
-        ]
+    def __init__(self, subject: Subject) -> None:
+        super().__init__(subject)
+        self.result, self.choice = (
+            cast(Chosen[Any], subject.result),
+            cast(Choice, subject.selection),
+        )
+        self.tuning, self.axis = self.choice.tuning, _AXES[self.choice.axis]
 
     @cached_property
     def _candidates(self) -> pd.Index[str]:
-        return self._result.params.index.drop([INTERCEPT, *self._forced], errors="ignore")
+        """The columns that were not forced in."""
+        recipe = self.subject.data.recipe
+        forced = [recipe.names[j] for t in self.tuning.unpenalized for j in recipe.columns_of(t)]
+        return pd.Index(recipe.names).drop([INTERCEPT, *forced], errors="ignore")
 
     @cached_property
-    def _effects(self) -> pd.Series[float]:
-        """Each chosen column's coefficient times its SD, the largest in size first."""
-        params = self._result.params[self._candidates]
-        chosen = params[params != 0]
-        return (chosen * self.subject.rows.column_sds(chosen.index)).sort_values(
-            key=lambda x: -x.abs()
-        )
+    def _selected(self) -> pd.Series[float]:
+        params = self.result.params[self._candidates]
+        return params[params != 0]
 
-    @property
-    def _selects(self) -> bool:
-        return bool(self._result.l1_ratio)
+    def _by_effect(self) -> list[str]:
+        """The selected terms, by the length of their vector of standardised coefficients.
+
+        A term that was selected only in part says how many of its columns are in.
+        """
+        recipe, selected = self.subject.data.recipe, self._selected
+        effects = selected * self.subject.rows.column_sds(selected.index)
+        squares = (effects**2).reindex(list(recipe.names)).to_numpy()
+        sizes = {}
+        for term, columns in recipe.terms.items():
+            if count := np.count_nonzero(~np.isnan(own := squares[columns])):
+                name = term if count == len(own) else f"{term} ({count} of {len(own)})"
+                sizes[name] = np.nansum(own)
+        return sorted(sizes, key=lambda name: -sizes[name])
 
     def finding(self) -> str:
-        text = f"The chosen penalty is {number(self._result.alpha)}"
-        kept = f"{len(self._effects):,} of {counted(len(self._candidates), 'column')}"
-        return f"{text}, which keeps {kept}." if self._selects else f"{text}."
+        value = self._shown(self.choice.value)
+        text = f"The chosen {self.axis.noun} is {value}"
+        kept = f"{len(self._selected):,} of {counted(len(self._candidates), 'candidate column')}"
+        return f"{text}, which keeps {kept}." if self.tuning.selects else f"{text}."
 
-    def facts(self) -> wording.Lines:
-        tuning, pairs = self._tuning, []
-        if weights := [f"{term}: {weight:g}" for term, weight in tuning.weights.items() if weight]:
-            pairs.append(("Penalty weights", listed(weights)))
-        if not tuning.standardize:
-            pairs.append(("Standardised", "no"))
-        if 0 < self._result.l1_ratio < 1 or len(tuning.l1_ratios) > 1:
-            among = f", best of {listed(tuning.l1_ratios, 8)}" * (len(tuning.l1_ratios) > 1)
-            pairs.append(("Lasso's share", f"{self._result.l1_ratio:g}{among}"))
-        return pairs
+    def _shown(self, value: float) -> str:
+        return number(int(value) if value == int(value) else value)
 
     def essentials(self, quick: bool) -> Iterator[Element]:
-        yield self._rules()
+        own = {self.tuning.selector: (self.choice.value, self.choice.slopes)}
+        yield self._rules(own if quick else self.choice.choices_by_rule())
         pairs = []
-        if self._selects:
-            pairs.append(("Selected, by effect", listed(self._effects.index, 10) or "none"))
-        if forced := self._tuning.unpenalized:
-            pairs.append(("Forced in", listed(forced, 8)))
+        if self.tuning.selects:
+            pairs.append(("Largest effects", listed(self._by_effect(), 8) or "none selected"))
+        if forced := self.tuning.unpenalized:
+            pairs.append(("Forced in", listed(forced, 6)))
         yield Facts(pairs)
 
     def details(self) -> Iterator[Element]:
@@ -85,81 +99,119 @@ class ChoiceAlongPath(Section):
         yield from self.essentials(quick=False)
         yield from drawn(self.plots(), "curve", "paths", "selection")
 
-    def _rules(self) -> Table:
-        result = self._result
-        path = result.path.loc[[result.alpha_min, result.alpha_1se]].reset_index()
-        path.columns = pd.Index(["alpha", capital(self.subject.loss_label), "SE", "df"])
-        return from_frame(path.set_axis(pd.Index(["Minimum", "1-SE rule"], name="Rule")))
+    def _rules(self, choices: dict[Any, tuple[float, float]]) -> Table:
+        columns = [Column("Rule (* used)", [capital(self.axis.noun), self._size_label])]
+        for rule, (value, slopes) in choices.items():
+            cells = [self._shown(value), f"{slopes:,.{0 if self.tuning.selects else 1}f}"]
+            columns.append(Column(rule.label + "*" * (rule == self.tuning.selector), cells, True))
+        return Table(columns)
+
+    @property
+    def _size_label(self) -> str:
+        return "Slopes" if self.tuning.selects else "Effective df"
 
     def plots(self) -> Plots:
-        selection: Plots = {"selection": self._selection} if self._selects else {}
+        selection: Plots = {"selection": self._selection} if self.tuning.selects else {}
         return {"curve": self._curve, "paths": self._paths} | selection
 
     def _curve(self) -> Figure:
-        result, path = self._result, self._result.path
+        path = self.result.path
+        rules = [self.tuning.selector, LEAST_ERROR, ONE_STANDARD_ERROR]
+        values = [self.choice.value, *(self.choice.under(rule).value for rule in rules[1:])]
+        marks = {f"{r.label}: {self._shown(v)}": v for r, v in zip(rules, values, strict=True)}
         draw = partial(
             figures.cv_curve,
-            alphas=path.index,
+            values=path.index,
             error=path[self.subject.loss_name],
             se=path["se"],
-            nonzero=path["df"],
-            alpha_min=result.alpha_min,
-            alpha_1se=result.alpha_1se,
-            measure=capital(self.subject.loss_label),
-            size_label="Non-zero columns" if self._selects else "Degrees of freedom",
+            sizes=path["df"],
+            marks=marks,
+            labels=(self.axis.label, capital(self.subject.loss_label), self._size_label),
         )
-        return Figure(draw, "Validation error along the path, and what each rule chooses.")
+        return Figure(draw, "Validation error along the path, and what the rules choose.")
 
     def _paths(self) -> Figure:
-        path = self._result.coef_path.drop(columns=INTERCEPT, errors="ignore")
+        path = self.result.coef_path.drop(columns=INTERCEPT, errors="ignore")
         path = path.loc[:, path.any()]
         draw = partial(
             figures.coefficient_paths,
-            alphas=path.index,
+            values=path.index,
             coefficients=path.to_numpy() * self.subject.rows.column_sds(path.columns),
             names=list(path.columns),
-            alpha=self._result.alpha,
-            ylabel="Coefficient × SD of its column",
+            chosen=self.choice.value,
+            labels=(self.axis.label, "Coefficient × SD of its column"),
         )
         return Figure(draw, "Coefficients on all rows along the path. The largest are named.")
 
     def _selection(self) -> Figure:
-        rates = self._result.stability()["selection_rate"][self._candidates]
+        rates = self.result.stability()["selection_rate"][self._candidates]
         return Figure(
             lambda ax: figures.selection_rates(ax, list(rates.index), rates),
             "How often a training set selects each column.",
         )
 
 
+class PenaltyOptions(Section):
+    """How the penalty was set up."""
+
+    @property
+    def _tuning(self) -> Tuning:
+        return cast(Tuning, self.subject.job.method.tuning)
+
+    def facts(self) -> wording.Lines:
+        tuning, options = self._tuning, []
+        ratio = self.subject.selection.choice().get("l1_ratio")
+        if ratio is not None:
+            options.append(f"lasso share {ratio:g}, best of {listed(tuning.l1_ratios, 8)}")
+        elif tuning.l1_ratios not in ((0,), (1,)):
+            options.append(f"lasso share {listed(tuning.l1_ratios, 8)}")
+        if weights := [f"{term}: {weight:g}" for term, weight in tuning.weights.items() if weight]:
+            options.append(f"weights {listed(weights)}")
+        if not tuning.standardize:
+            options.append("columns not standardised")
+        return [("Penalty", "; ".join(options))] if options else []
+
+    def methods(self) -> Iterator[str]:
+        tuning, ratios = self._tuning, self._tuning.l1_ratios
+        yield "Regressors were standardised within each training set." * tuning.standardize
+        yield "The columns of a term were penalised as a group." * tuning.by_term
+        yield "Penalty weights came from a first-stage fit to each training set." * tuning.adaptive
+        yield "The selected columns were refitted without a penalty in each split." * tuning.post
+        if len(ratios) > 1:
+            yield f"The lasso's share of the penalty was chosen from {listed(ratios, 10)}."
+        elif 0 < ratios[0] < 1:
+            yield f"The lasso's share of the penalty was {ratios[0]:g}."
+
+
 class ChoiceInEachSplit(Section):
-    """Nested validation, in which each training set makes the choice again."""
+    """The rule, and how each training set applies it for itself."""
 
     def essentials(self, quick: bool) -> Iterator[Element]:
-        if self.subject.selection.choices_by_split():
+        if self.subject.selection.choices_by_split():  # a nested result has no choice of its own
             yield from self.details()
 
     def details(self) -> Iterator[Element]:
         judged, pairs = self.subject.judged, []
-        for name, values in judged.selection.choices_by_split().items():
+        for axis, values in judged.selection.choices_by_split(judged.run).items():
             low, middle, high = np.quantile(values, [0, 0.5, 1])
-            pairs.append((f"Each split's {name}", f"{low:.3g} to {high:.3g}, median {middle:.3g}"))
+            text = f"{low:.3g} to {high:.3g}, median {middle:.3g}"
+            pairs.append((f"{capital(_AXES[axis].noun)} over splits", text))
         yield Facts(pairs)
 
     def methods(self) -> Iterator[str]:
-        subject, job = self.subject, self.subject.job
-        tuning = cast(Tuning, job.method.tuning)
-        free, ratios = tuning.unpenalized, tuning.l1_ratios
-        yield "Regressors were standardised within each training set." * tuning.standardize
-        yield f"The penalty did not apply to {listed(free, 10)}." * bool(free)
-        yield "Penalty weights came from a first-stage fit to each training set." * tuning.adaptive
-        yield "The selected columns were refitted without a penalty in each split." * tuning.post
+        subject, job, tuning = self.subject, self.subject.job, self.subject.job.method.tuning
+        assert tuning is not None
+        if forced := tuning.unpenalized:
+            yield f"Every candidate model included {listed(forced, 10)}, without a penalty."
+        if not tuning.selector.uses_validation:
+            yield f"In each training set, and on all rows, we took {tuning.selector.description}."
+            return
         inner = wording.cross_validation(job.splits(subject.data), job.seed)
         yield f"We took {tuning.selector.description} in {inner}."
-        if len(ratios) > 1:
-            yield f"The lasso's share of the penalty was chosen with it, from {listed(ratios, 10)}."
-        elif 0 < ratios[0] < 1:
-            yield f"The lasso's share of the penalty was {ratios[0]:g}."
         if isinstance(subject.honest, Unavailable):
             yield "The same splits gave the prediction error, which is therefore optimistic."
         else:
-            yield "To estimate prediction error, that choice was made again in each training set."
+            yield (
+                "To estimate prediction error, that choice was made again inside each training "
+                "set (nested validation)."
+            )
