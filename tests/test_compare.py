@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from scipy import stats
 from sklearn.metrics import log_loss, recall_score, roc_auc_score
@@ -378,3 +379,24 @@ def test_coefficients_side_by_side(data):
     assert list(table["small", "estimate"].dropna()) == pytest.approx(list(fit.params))
     assert list(table["small", "se"].dropna()) == pytest.approx(list(fit.bse))
     assert list(table["ridge", "estimate"].dropna()) == pytest.approx(list(ridge.params))
+
+
+def test_poisson_and_gamma_meet_least_squares_on_the_mse(data):
+    data["visits"] = 1 + np.random.default_rng(0).poisson(np.exp(1 + data.x1 / 2))
+    log = sm.families.links.Log()
+    families = {"poisson": sm.families.Poisson(), "gamma": sm.families.Gamma(log)}
+    models = {name: regcv.cv_glm("visits ~ x1", data, family=name) for name in families}
+    found = compare({**models, "logs": "np.log(visits) ~ x1", "ols": "visits ~ x1"}, data, "fold")
+    for name, family in families.items():
+
+        def predict(train, test, family=family):
+            return smf.glm("visits ~ x1", train, family=family).fit(tol=1e-12).predict(test)
+
+        expected = ((data.visits - by_fold(data, predict)) ** 2).mean()
+        assert found.table.mse[name] == pytest.approx(expected)
+    mean = by_fold(data, lambda a, b: a.visits.mean() + 0 * b.visits)
+    assert found.table.mse["baseline"] == pytest.approx(((data.visits - mean) ** 2).mean())
+    assert compare(models, data).measure == "mse"  # their deviances are not comparable
+    table = compare([models["poisson"]], data, "fold").table
+    expected = families["poisson"].deviance(data.visits, mean) / len(data)
+    assert table.deviance["baseline"] == pytest.approx(expected)

@@ -25,6 +25,8 @@ from threadpoolctl import threadpool_limits
 import regcv
 from regcv import Holdout, KFold, LeavePairOut, LeavePOut, Rolling
 
+SEED = 2027  # the interval's constants were tuned on other seeds
+
 
 def frame(x, y, **more):
     return pd.DataFrame(x).add_prefix("x").assign(y=y, **more)
@@ -248,13 +250,13 @@ def main():
     for number, case in enumerate(CASES):
         if options.only not in case.name:
             continue
-        rng, runs = np.random.default_rng(number), case.runs // (10 if options.quick else 1)
+        rng, runs = np.random.default_rng([SEED, number]), case.runs // (10 if options.quick else 1)
         found = [case.draw(rng) for _ in range(runs)]
         for measure in found[0]:
             draws = [one[measure] for one in found]
             cells = {m: summarised(draws, m) for m in draws[0][1]}
             miss = not options.quick and not case.least <= cells["regcv"][0] <= case.most
-            shown = ["{:.1f}% ({:.2f})".format(*cells[m]) if m in cells else "" for m in METHODS]
+            shown = ["{:.1f}% ({:.3g})".format(*cells[m]) if m in cells else "" for m in METHODS]
             name = f"{case.name}: {measure}" if measure else case.name
             print(f"| {name} | {runs:,} | {' | '.join(shown)}{' MISS' * miss} |", flush=True)
             missed |= miss

@@ -34,6 +34,7 @@ from regcv.inference.spread import (
     variance_of_mean,
     variance_of_sum,
 )
+from regcv.model.response_transforms import RESPONSE_TRANSFORMS
 from regcv.validate.run import Run
 
 # With this many units for each coefficient, the covariance between folds is about 1% of the
@@ -42,8 +43,9 @@ PLENTY_OF_UNITS = 200
 # The most by which the log of the error is corrected for the size of the training sets. With
 # nearly as many coefficients as rows, the learning curve is too steep to extrapolate further.
 LARGEST_CORRECTION = 0.5
-# The upper end allows for one more unit whose influence is (2ξ)³ times the largest one seen, where
-# ξ is the tail index, within these limits. The power and the limits were tuned on real data.
+# The upper end allows for one more unit whose influence is a multiple of the largest one seen.
+# That multiple is (tail index / USUAL_INDEX)⁴, within limits. All three were tuned on real data.
+USUAL_INDEX = 0.55
 ALLOWANCE_LIMITS = (0.5, 4.0)
 
 _NAMES = {
@@ -171,7 +173,11 @@ def conf_int(
     if measure == "rmse":
         low, high = np.sqrt([low, high])
     bounded, exact = measure == "brier", run.loss <= rounding_error(run, 0)
-    caution = _caution(noun, measure) if tail.heavy and not (bounded or exact) else None
+    caution = (
+        _caution(noun, measure, run.data.recipe.response)
+        if tail.heavy and not (bounded or exact)
+        else None
+    )
     high = min(high, 1) if bounded else high
     return Interval(low, high, level, measure, f"{method}, allowing for skew", covers, caution)
 
@@ -248,19 +254,21 @@ def _skewed_ends(
         centre / factor(mean.estimate, inflation * variances),
         min(mean.training, centre) / factor(mean.estimate, variances),
     )
-    allowance = tail.largest_influence * np.clip((2 * tail.index) ** 3, *ALLOWANCE_LIMITS)
+    allowance = tail.largest_influence * np.clip((tail.index / USUAL_INDEX) ** 4, *ALLOWANCE_LIMITS)
     raised = mean.estimate + allowance
     high = mean.shrinkage * raised * factor(raised, inflation * variances + allowance**2)
     return low, max(high, mean.estimate)
 
 
-def _caution(noun: str, measure: str) -> str:
+def _caution(noun: str, measure: str, response: str) -> str:
     finding = (
         f"The losses have a heavy tail: a few {noun}s carry much of the error, and the true error "
         "may lie above the interval."
     )
     if measure not in ("mse", "rmse"):
         return finding
+    if response.startswith(tuple(transform.name for transform in RESPONSE_TRANSFORMS)):
+        return f"{finding} The MAE may be steadier."
     return f"{finding} The MAE, or a model of the logged response, may be steadier."
 
 

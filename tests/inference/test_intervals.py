@@ -32,7 +32,7 @@ def documented_ends(losses, weights, units, added=0, shrinkage=1):
     sums, influence, variance = jackknife(losses, weights, units)
     mean, t, k = sums.sum(), stats.t.ppf(0.975, len(sums) - 1), int(np.sqrt(len(sums)))
     top = sums.nlargest(k + 1).to_numpy()
-    allowance = influence.max() * np.clip((2 * np.log(top[:k] / top[k]).mean()) ** 3, 0.5, 4)
+    allowance = influence.max() * np.clip((np.log(top[:k] / top[k]).mean() / 0.55) ** 4, 0.5, 4)
     below = np.sqrt(np.log(1 + (variance + added) / mean**2))
     above = np.sqrt(np.log(1 + (variance + added + allowance**2) / (mean + allowance) ** 2))
     return shrinkage * np.array([mean * np.exp(-t * below), (mean + allowance) * np.exp(t * above)])
