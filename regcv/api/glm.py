@@ -40,6 +40,7 @@ def cv_glm(  # type: ignore[misc]
     counts: Any = None,
     groups: Any = None,
     absorb: Any = None,
+    within: bool = False,
     cluster: Any = None,
     seed: Seed = 0,
     engine: Engine = "fast",
@@ -64,6 +65,8 @@ def cv_glm(  # type: ignore[misc]
         For "binomial", the number of trials behind each proportion.
     absorb : column name or list of them, optional
         For "poisson" and "gamma", factors whose fixed effects are fitted without their dummies.
+    within : False
+        Scoring within absorbed levels is only for least squares.
 
     Examples
     --------
@@ -79,6 +82,11 @@ def cv_glm(  # type: ignore[misc]
         raise RegcvError(
             'absorb= is for family="poisson" and "gamma". For a proportion, put C(column) in the '
             "formula instead."
+        )
+    if within:
+        raise RegcvError(
+            "within=True is for least squares, where a level's mean error can be taken out of its "
+            "rows. Drop within=, or use cv_ols on the log of the response."
         )
     arguments["family"] = name
     return run(

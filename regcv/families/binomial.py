@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from regcv.arrays import Floats, Mask
-from regcv.families.deviance import Deviance
+from regcv.families.deviance import Deviance, smallest_count
 from regcv.families.logit import Logit, odds_against
 
 
@@ -35,6 +35,9 @@ class Binomial(Deviance):
         success = 1.0 / (1.0 + odds)
         failure = odds * success
         return (1.0 - y) * success - y * failure, success * failure  # exact in both tails
+
+    def one_observation(self, y: Floats, weights: Floats) -> float:
+        return smallest_count(weights * np.array([y, 1.0 - y]), weights)
 
     def outside(self, y: Floats) -> Mask:
         return (y < 0) | (y > 1)

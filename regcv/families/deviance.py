@@ -8,8 +8,9 @@ from regcv.arrays import Floats, Mask
 from regcv.errors import RegcvError
 from regcv.families.family import Family
 
-# The cap on an exponential's argument. The square of a capped loss is still finite.
-LARGEST_EXPONENT = 230.0
+# The cap on an exponential's argument. It is above the log of any response that is accepted, and
+# leaves the variance of squared errors finite.
+LARGEST_EXPONENT = 85.0
 
 
 class Deviance(Family):
@@ -32,11 +33,20 @@ class Deviance(Family):
         wrong = y[self.outside(y)]
         if len(wrong):
             low, high = wrong.min(), wrong.max()
-            values = f"{low:.15g}" if low == high else f"from {low:.15g} to {high:.15g}"
+            values = f"{low:.15g}" if low == high else f"from {low:.6g} to {high:.6g}"
             raise RegcvError(
                 f"A {self.name} model needs a response that is {self.allowed}, but {name} is "
                 f"{values} in {len(wrong):,} of the {len(y):,} rows used. {self.remedy(y)}"
             )
+
+
+def smallest_count(counts: Floats, weights: Floats) -> float:
+    """The least of some weighted counts that is above zero, or else the mean weight.
+
+    It is 1 in nearly all count data. Unlike 1, it follows the units of an amount or a rate.
+    """
+    positive = counts[counts > 0]
+    return float(positive.min() if len(positive) else weights.mean())
 
 
 class LogLink(Deviance):

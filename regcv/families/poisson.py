@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from regcv.arrays import Floats, Mask
-from regcv.families.deviance import LARGEST_EXPONENT, LogLink
+from regcv.families.deviance import LARGEST_EXPONENT, LogLink, smallest_count
 
 
 class Poisson(LogLink):
@@ -15,8 +15,8 @@ class Poisson(LogLink):
     def loss(self, eta: Floats, y: Floats) -> Floats:
         # With d = log(mean / y) this is 2 y (exp(d) - 1 - d), which keeps its digits for counts
         # in the billions. Where y is 0, any positive reference cancels and leaves twice the mean.
-        reference = np.where(y > 0, y, 1e-30)
-        d = np.minimum(eta - np.log(reference), LARGEST_EXPONENT)
+        reference = np.maximum(y, 1e-50)
+        d = np.minimum(eta, LARGEST_EXPONENT) - np.log(reference)
         loss = np.expm1(d)
         loss *= 2.0 * reference
         d *= 2.0 * y
@@ -36,6 +36,12 @@ class Poisson(LogLink):
 
     def log_information_derivatives(self, eta: Floats) -> tuple[Floats, Floats]:
         return np.ones_like(eta), np.zeros_like(eta)
+
+    def one_observation(self, y: Floats, weights: Floats) -> float:
+        return smallest_count(weights * y, weights)
+
+    def baseline_predictor(self, mean: Floats, rows: Floats) -> Floats:
+        return np.log(np.where(mean > 0, mean, 0.5 / rows))
 
     def outside(self, y: Floats) -> Mask:
         return y < 0

@@ -75,7 +75,7 @@ def refuse_table_of_cells(
         return
     n = len(weights)
     outcome, outcomes = pd.factorize(response, use_na_sentinel=False)
-    if 2 * len(outcomes) > n:
+    if 2 * len(outcomes) > n or _proportions(outcomes):
         return
     pattern = np.zeros(n, np.intp)  # numbers the combinations of the regressors
     for variable in regressors:
@@ -96,6 +96,13 @@ def refuse_table_of_cells(
             "row stands for that many observations, pass it as counts= instead. If these really "
             "are weights, say so by dividing them by their mean, which changes no result."
         )
+
+
+def _proportions(values: Any) -> bool:
+    """Whether a response is shares of successes. Whole-number weights are then their trials."""
+    if values.dtype.kind != "f" or ((values < 0) | (values > 1)).any():
+        return False
+    return bool(((values > 0) & (values < 1)).any())
 
 
 def _refuse(

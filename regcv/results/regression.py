@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 import numpy as np
 
 from regcv.inference.overfit import OverfitTest, overfit_test
-from regcv.measures import weighted_median
-from regcv.results.result import Result
+from regcv.results.numeric import NumericResult
 
 
-class RegressionResult(Result):
+class RegressionResult(NumericResult):
     """The result of ``cv_ols``, and of ``nested()`` for a penalised regression."""
 
     def _headline(self) -> dict[str, float]:
@@ -23,22 +20,6 @@ class RegressionResult(Result):
         return self._validation.loss
 
     @property
-    def rmse(self) -> float:
-        """The square root of ``mse``."""
-        return float(np.sqrt(self.mse))
-
-    @cached_property
-    def mae(self) -> float:
-        """The mean of all held-out absolute errors."""
-        return self._validation.run.mean(lambda run: np.abs(run.errors))
-
-    @cached_property
-    def median_ae(self) -> float:
-        """The median of all held-out absolute errors."""
-        total = self._validation.run.reduce
-        return weighted_median(lambda part: total(lambda run: part(abs(run.errors), run.weights)))
-
-    @property
     def train_mse(self) -> float:
         """The mean over splits of the error on the split's own training rows."""
         return self._validation.train_loss
@@ -47,11 +28,6 @@ class RegressionResult(Result):
     def baseline_mse(self) -> float:
         """The held-out error of predicting each split's training mean."""
         return self._validation.baseline_loss
-
-    @property
-    def r2(self) -> float:
-        """Out-of-sample R²: ``1 - mse / baseline_mse``."""
-        return 1 - self.mse / self.baseline_mse if self.baseline_mse else float("nan")
 
     @property
     def mse_adjusted(self) -> float:
