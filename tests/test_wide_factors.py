@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 
 from regcv import RegcvError, cv_lasso, cv_logit, cv_ols, cv_ridge
 from regcv.formula import layout
-from regcv.linalg import columns, rows, span
+from regcv.linalg import columns, elimination, rows, span, sparse_moments
 from regcv.results import validation_of
 from regcv.solvers import sparse_quadratic
 
@@ -73,6 +73,41 @@ def test_redundant_and_collinear_columns_need_no_qr(terms, equivalent):
     result = cv_ols(f"y ~ {terms}", frame, "fold", weights="w")
     assert validation_of(result).scores.routes == {"moments"}
     assert_allclose(result.predictions, plain_predictions(equivalent or terms, frame), atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "terms", ["x + C(firm) + C(region)", "x + C(firm) + np.sin(firm) + C(half)"]
+)
+def test_conjugate_gradients_find_the_fit_and_the_aliased_columns(monkeypatch, terms):
+    monkeypatch.setattr(elimination, "ITERATIVE_FROM", 1)
+    monkeypatch.setattr(elimination, "MAX_REMAINING", 0)  # nothing to fall back on
+    frame = panel(2400).assign(half=lambda f: f.region % 20 + 20 * (f.firm % 2))
+    result = cv_ols(f"y ~ {terms}", frame, "fold", weights="w")
+    assert_allclose(result.predictions, plain_predictions(terms, frame), atol=1e-9)
+
+
+def test_leave_one_out_and_the_determinant_need_no_dense_basis(monkeypatch):
+    monkeypatch.setattr(sparse_moments, "MAX_DENSE", 0)
+    frame, terms = panel(), "C(firm) * x + C(region)"
+    result = cv_ols(f"y ~ {terms}", frame, "loo", weights="w")
+    x, root = np.asarray(patsy.dmatrix(terms, frame)), np.sqrt(frame.w.to_numpy())
+    q, r = np.linalg.qr(x * root[:, None])
+    residuals = frame.y - q @ (q.T @ (frame.y * root)) / root
+    assert_allclose(result.predictions, frame.y - residuals / (1 - np.vecdot(q, q)), atol=1e-8)
+    data = validation_of(result).data
+    found = span.span_of(data.chunk.rows().moments(False), data.columns().used)
+    expected = np.log(r.diagonal() ** 2 / frame.w.mean()).sum()
+    assert found.log_determinant == pytest.approx([expected], abs=1e-8)
+
+
+def test_dask_predictions_keep_the_partitions_of_a_filtered_parquet_file(tmp_path):
+    frame = panel(400, 5)
+    dd.from_pandas(frame, npartitions=4).to_parquet(tmp_path)
+    lazy = dd.read_parquet(tmp_path)
+    lazy, frame = lazy[lazy.u > -1], frame[frame.u > -1]
+    predictions = cv_ols("y ~ x", lazy, "fold", weights="w").predictions
+    assert predictions.npartitions == lazy.npartitions
+    assert_allclose(predictions.compute(), plain_predictions("x", frame), atol=1e-10)
 
 
 def test_a_redundant_column_among_many_numbers_needs_no_qr():

@@ -92,7 +92,9 @@ class DaskData(Data):
                     "Add the column with data.assign()."
                 )
         reader = Reader(formula, weights, keys, counts)
-        self._partitions = frame.to_delayed()
+        # Full optimisation may merge partitions, and predictions must line up with the user's.
+        frame = frame.simplify()
+        self._partitions = frame.to_delayed(optimize_graph=False)
         survey, share = _constant(reader.survey), 1 / len(self._partitions)
         surveys = _compute([_task(survey, partition, share) for partition in self._partitions])
         outline = reader.outline(surveys)

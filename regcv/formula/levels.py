@@ -10,7 +10,7 @@ from regcv.errors import RegcvError
 from regcv.formula.naming import some
 from regcv.formula.values import Levels, python_labels, without_unused
 
-MAX_LEVELS = 5_000
+MAX_LEVELS = 200_000
 _PLACEHOLDERS = frozenset(["", "?", ".", "-", "--", "—", "–", "n/a", "n.a.", "#n/a", "null"])
 _INVISIBLE = " \0\ufeff\u200b"  # a NUL, a byte-order mark and a zero-width space, too
 _WHOLE_NUMBER = re.compile(r"(-?\d{1,40})(\.0*)?")

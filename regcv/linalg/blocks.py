@@ -154,6 +154,15 @@ class BlockMatrix:
                 product += found if values is None else np.multiply(found, values, out=found)
         return product
 
+    def compressed(self) -> Any:
+        """The matrix as a scipy array of compressed rows. Its blocks must be dummies."""
+        from scipy import sparse
+
+        count = len(self.dense_columns)
+        columns, starts = np.tile(self.dense_columns, len(self)), np.arange(len(self) + 1) * count
+        dense = sparse.csr_array((self.numbers.T.ravel(), columns, starts), self.shape)
+        return dense + self._dummies()
+
     def _dummies(self) -> Any:
         """The blocks alone, as an (m, size) scipy array of compressed rows."""
         from scipy import sparse

@@ -2,8 +2,8 @@
 
 Order the columns so that those of the largest factor come first: A = [[D, C], [Cᵀ, R]]. No row has
 two levels, so D is diagonal, or block diagonal if the factor also has slopes. Eliminating it leaves
-the Schur complement R - Cᵀ D⁻¹ C, which has only the other columns and is factored by Cholesky's
-method with pivoting.
+the Schur complement R - Cᵀ D⁻¹ C, which has only the other columns. It is factored by Cholesky's
+method or, if it is large, solved by conjugate gradients.
 
 A pivot that vanishes shows an aliased column. But cross-products cannot tell a combination of
 length 0 from one of length 1e-8, so a combination that involves numbers is measured again on the
@@ -14,24 +14,25 @@ rows are out of reach, `ImpreciseError` sends the caller to QR.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cached_property
 from itertools import combinations
 from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
 from regcv.arrays import Floats, Ints, Mask
 from regcv.errors import RegcvError
 from regcv.linalg.blocks import MAX_DENSE, NO_COLUMN
 from regcv.linalg.moments import MAGNIFICATION, ImpreciseError
-from regcv.runtime import checkpoint
+from regcv.linalg.schur import DENSE_ADVANTAGE, LEAST_PIVOT, CholeskySchur, IterativeSchur
 
-# Columns that may be left after the elimination. Their cross-products take 0.8 GB.
+# Columns that may be left for Cholesky's method. Their cross-products take 0.8 GB.
 MAX_REMAINING = 10_000
-# A pivot that is a smaller share of its terms than this may be nothing but rounding error.
-_LEAST_PIVOT = 1e-12
-# A product of dense matrices does about this many multiplications in the time of one sparse one.
-_DENSE_ADVANTAGE = 100
+# From this many remaining columns, conjugate gradients are tried first.
+ITERATIVE_FROM = 1_500
+_MOST_STEPS = 5_000
 _REFINEMENTS = 8
 
 # From (t, d) vectors v to Σ w (zᵀv)² and A v, computed from the rows.
@@ -60,20 +61,75 @@ class Elimination:
         tables = [np.where(np.append(present, False)[t], t, NO_COLUMN) for t in diagonal_sets]
         table = max(tables, key=lambda t: np.sum(t != NO_COLUMN), default=np.empty((0, 1), int))
         table = table[(table != NO_COLUMN).any(axis=1)]
-        self._whitener, within, null_within = _factor_levels(matrix, self._squares, table)
-        dropped = self._factor_rest(np.setdiff1d(np.flatnonzero(present), table))
-        self._magnification = self._worst_magnification(present)
+        self._whitener, self._within, self._null_within, self._log_pivots = _factor_levels(
+            matrix, self._squares, table
+        )
+        self._rest = rest = np.setdiff1d(np.flatnonzero(present), table)
+        own = matrix[rest]
+        own, self._coupling, sizes = own[:, rest], own @ self._whitener, self._squares[rest]
+        if self._whitener.nnz > self._whitener.shape[1]:  # slopes can be large and cancel
+            sizes = sizes + (self._coupling @ self._whitener.T).power(2) @ self._squares
+        self._own, self._sizes = own, sizes
+        self._schur: CholeskySchur | IterativeSchur
+        if len(rest) >= ITERATIVE_FROM and len(table):
+            with suppress(ImpreciseError):
+                self._settle_null(self._start_iterative(), noise)
+                return
+        self._settle_null(self._start_cholesky(present), noise)
 
-        null = np.zeros((len(dropped), len(present)))
-        if len(dropped):
-            null = -self._regress(dropped)
-            null[np.arange(len(dropped)), dropped] = 1
+    @cached_property
+    def _cholesky(self) -> CholeskySchur:
+        if len(self._rest) > MAX_REMAINING:
+            raise RegcvError(
+                f"Besides the columns of its largest factor the model has {len(self._rest):,} "
+                f"more, past the limit of {MAX_REMAINING:,} for leverages and for factors that are "
+                "nested or weakly connected. Pass the factors with many levels as absorb=."
+            )
+        return CholeskySchur(self._own, self._coupling, self._sizes)
+
+    def _start_cholesky(self, present: Mask) -> Floats:
+        """Factor the Schur complement. Returns (m, d) null vectors of A."""
+        self._schur = self._cholesky
+        self._magnification = self._worst_magnification(present)
+        dropped = self._rest[self._cholesky.dropped]
+        if not len(dropped):
+            return np.zeros((0, len(present)))
+        null = -self._regress(dropped)
+        null[np.arange(len(dropped)), dropped] = 1
+        return null
+
+    def _start_iterative(self) -> Floats:
+        """As `_start_cholesky`, but raises `ImpreciseError` if that is the safer or quicker way."""
+        own, sizes, count, steps = self._own, self._sizes, len(self._rest), _MOST_STEPS
+        if count <= MAX_REMAINING:  # two solutions must take less time than Cholesky's method
+            steps = count**3 // (DENSE_ADVANTAGE * (own.nnz + 2 * self._coupling.nnz))
+        self._schur = schur = IterativeSchur(own, self._coupling, sizes, max(steps, 50))
+        within_levels = (self._whitener.power(2).T @ self._squares).max(initial=1)
+        self._magnification = max(schur.magnification, within_levels)
+        if self._magnification > MAGNIFICATION * (10 if self._rows is None else 1e4):
+            raise ImpreciseError
+        null: Floats = -self._whitener @ (self._coupling.T @ schur.null.T)
+        null[self._rest] = schur.null.T
+        return null.T
+
+    def _settle_null(self, null: Floats, noise: Floats) -> None:
+        """Set `aliased` and `null`, given the null vectors of the Schur complement."""
         error = max(1e-9, 1e-15 * self._magnification)
         self._dropped, self._null = _echelon(null, np.sqrt(self._squares), error)
-        self.aliased = np.concatenate([within, self._dropped])
-        self.null: Any = sparse.hstack([null_within, sparse.csc_array(self._null.T)], format="csc")
+        self.aliased = np.concatenate([self._within, self._dropped])
+        self.null: Any = sparse.hstack([self._null_within, sparse.csc_array(self._null.T)], "csc")
         if len(self.aliased):
             self._confirm_null(noise)
+
+    @property
+    def remaining(self) -> int:
+        """How many columns are left after the elimination."""
+        return len(self._rest)
+
+    @property
+    def is_well_conditioned(self) -> bool:
+        """Whether `solve` and `leverages`, which are not refined, keep about nine digits."""
+        return self._magnification <= 10 * MAGNIFICATION
 
     def solve(self, sides: Floats) -> Floats:
         """The solutions b of A b = g for (t, d) vectors g, with zeros at the aliased columns."""
@@ -83,51 +139,25 @@ class Elimination:
         """(t, d) the least-squares coefficients of each target column, to full precision."""
         return self._without_aliased(self._regress(targets))
 
+    def leverages(self, rows: Any) -> Floats:
+        """zᵀA⁻¹z for each row z of an (m, d) scipy array, which must be among the training rows."""
+        first = (rows @ self._whitener).T
+        reduced = rows[:, self._rest].T - self._coupling @ first
+        rest = self._cholesky.whiten(reduced.toarray())
+        leverages: Floats = first.power(2).sum(axis=0) + np.einsum("ij,ij->j", rest, rest)
+        return leverages
+
+    @property
+    def log_determinant(self) -> float:
+        """The log determinant of the present columns' cross-products, if none is aliased."""
+        return self._log_pivots + self._cholesky.log_determinant
+
     def _without_aliased(self, coefs: Floats) -> Floats:
         return coefs - coefs[:, self._dropped] @ self._null if len(self._dropped) else coefs
 
-    def _factor_rest(self, rest: Ints) -> Ints:
-        """Factor the Schur complement of the columns `rest`. Returns those whose pivots vanish."""
-        if len(rest) > MAX_REMAINING:
-            raise RegcvError(
-                f"Besides the columns of its largest factor the model has {len(rest):,} more, past "
-                f"the limit of {MAX_REMAINING:,} for a fit without a penalty. Pass the factors "
-                "with many levels as absorb=, which has no such limit."
-            )
-        checkpoint()
-        own = self._matrix[rest]
-        coupling, schur = own @ self._whitener, own[:, rest].toarray()
-        per_level = np.bincount(coupling.indices).astype(float)
-        if len(rest) ** 2 * coupling.shape[1] < _DENSE_ADVANTAGE * (per_level @ per_level):
-            step = max(2**22 // len(rest), 2048)
-            for start in range(0, coupling.shape[1], step):
-                part = coupling if step >= coupling.shape[1] else coupling[:, start : start + step]
-                part = part.toarray()
-                schur -= part @ part.T
-        else:
-            schur -= (coupling @ coupling.T).toarray()
-        # The rounding error of a pivot is in proportion to all that was subtracted to reach it.
-        terms = self._squares[rest]
-        if self._whitener.nnz > self._whitener.shape[1]:
-            terms = terms + (coupling @ self._whitener.T).power(2) @ self._squares
-        scale = terms**-0.5
-        schur *= scale
-        schur *= scale[:, None]
-        checkpoint()
-        order, rank = np.arange(len(rest)), 0
-        if schur.diagonal().max(initial=0) > _LEAST_PIVOT:  # LAPACK accepts any first pivot above 0
-            schur, pivots, rank, _ = linalg.lapack.dpstrf(schur.T, _LEAST_PIVOT, overwrite_a=True)
-            order = pivots - 1
-        kept = order[:rank]
-        self._upper = np.asfortranarray(schur[:rank, :rank])
-        self._rest, self._scale, self._coupling = rest[kept], scale[kept], coupling[kept]
-        return rest[order[rank:]]
-
     def _solve(self, sides: Floats) -> Floats:
         first = self._whitener.T @ sides.T
-        reduced = (sides.T[self._rest] - self._coupling @ first) * self._scale[:, None]
-        rest = linalg.cho_solve((self._upper, False), reduced, check_finite=False)
-        rest *= self._scale[:, None]
+        rest = self._schur.solve(sides.T[self._rest] - self._coupling @ first)
         coefs: Floats = self._whitener @ (first - self._coupling.T @ rest)
         coefs[self._rest] = rest
         return coefs.T
@@ -191,11 +221,12 @@ class Elimination:
             raise ImpreciseError
 
 
-def _factor_levels(matrix: Any, squares: Floats, table: Ints) -> tuple[Any, Ints, Any]:
+def _factor_levels(matrix: Any, squares: Floats, table: Ints) -> tuple[Any, Ints, Any, float]:
     """Orthonormalise the columns in each row of a (levels, w) `table`, for all levels at once.
 
     Returns the sparse (d, kept) array W for which z W is orthonormal, the columns that are aliased
-    within their level, and those relations as the columns of a sparse (d, aliased) array.
+    within their level, those relations as the columns of a sparse (d, aliased) array, and the log
+    determinant of the kept columns' cross-products.
     """
     exists, (levels, width) = table != NO_COLUMN, table.shape
     own = squares[table] * exists
@@ -209,7 +240,7 @@ def _factor_levels(matrix: Any, squares: Floats, table: Ints) -> tuple[Any, Ints
         overlaps = np.vecdot(whitener, gram[:, None, j])
         combination = np.eye(1, width, j) - np.einsum("lik,li->lk", whitener, overlaps)
         left = own[:, j] - np.vecdot(overlaps, overlaps)
-        kept = left > _LEAST_PIVOT * np.vecdot(combination**2, own)
+        kept = left > LEAST_PIVOT * np.vecdot(combination**2, own)
         residuals[:, j], lengths[kept, j] = combination, np.sqrt(left[kept])
         whitener[kept, j] = combination[kept] / lengths[kept, j, None]
 
@@ -220,7 +251,13 @@ def _factor_levels(matrix: Any, squares: Floats, table: Ints) -> tuple[Any, Ints
         return sparse.csr_array(entries, (len(squares), len(values)))
 
     aliased = exists & (lengths == 0)
-    return as_columns(whitener, lengths > 0), table[aliased], as_columns(residuals, aliased)
+    log_pivots = 2 * float(np.log(lengths[lengths > 0]).sum())
+    return (
+        as_columns(whitener, lengths > 0),
+        table[aliased],
+        as_columns(residuals, aliased),
+        log_pivots,
+    )
 
 
 def _echelon(null: Floats, norms: Floats, error: float) -> tuple[Ints, Floats]:

@@ -15,6 +15,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from regcv.arrays import Floats, Ints, Mask
+from regcv.linalg.blocks import BlockMatrix
+from regcv.linalg.matrix import Matrix
 from regcv.linalg.moments import MAGNIFICATION, ImpreciseError, Moments
 from regcv.linalg.sparse_moments import SparseMoments
 from regcv.runtime import checkpoint
@@ -48,6 +50,17 @@ class Span:
     def solve(self, gradients: Floats) -> Floats:
         """A⁻¹ g for (S, k) vectors g, where A holds the cross-products of the kept columns."""
         return np.vecdot(self.whitener, gradients[:, None] @ self.whitener)
+
+    def leverages(self, matrix: Matrix) -> Floats:
+        """(m,) zᵀA⁻¹z in the first set, for m of its rows z with the span's k columns."""
+        whitened = matrix.times(self.whitener[0].T)
+        return np.einsum("ji,ji->i", whitened, whitened).astype(float, copy=False)
+
+    @property
+    def log_determinant(self) -> Floats:
+        """(S,) log det A, for sets in which no column is aliased."""
+        diagonal = np.where(self.kept, self.whitener.diagonal(axis1=1, axis2=2), 1)
+        return -2 * np.log(np.abs(diagonal)).sum(axis=1).astype(float)
 
     def regress(self, targets: Ints, columns: Ints) -> Floats:
         """(S, k, t) the coefficients of each target on the `columns` that made this span."""
@@ -108,6 +121,23 @@ class SparseSpan(Span):
         sides[:, 0, self._columns] = gradients
         pairs = zip(self._sets, sides, strict=True)
         return np.array([found.solve(side)[0, self._columns] for found, side in pairs])
+
+    @property
+    def is_well_conditioned(self) -> bool:
+        return all(found.is_well_conditioned for found in self._sets)
+
+    def leverages(self, matrix: Matrix) -> Floats:
+        from scipy import sparse
+
+        assert isinstance(matrix, BlockMatrix)
+        placement = sparse.eye_array(self.size, format="csr")[self._columns]
+        step = 1 + 2**21 // (1 + self._sets[0].remaining)
+        parts = (matrix.at(slice(i, i + step)) for i in range(0, len(matrix), step))
+        return np.concatenate([self._sets[0].leverages(p.compressed() @ placement) for p in parts])
+
+    @property
+    def log_determinant(self) -> Floats:
+        return np.array([found.log_determinant for found in self._sets])
 
     def regress(self, targets: Ints, columns: Ints) -> Floats:
         return np.array([found.regress(targets).T[columns] for found in self._sets])

@@ -20,10 +20,13 @@ from regcv.data.data import Data
 from regcv.data.membership import concatenated_ranges
 from regcv.linalg.moments import Moments
 from regcv.linalg.rows import BATCH_SIZE, runs_of
+from regcv.linalg.span import Span, SparseSpan, span_of
+from regcv.linalg.sparse_moments import SparseMoments
 from regcv.solvers import LeastSquares
 from regcv.solvers.path import apply_in_form
 from regcv.splits import Round
 from regcv.validate.scores import Events, Scores, Status
+from regcv.validate.scoring import errors_of
 from regcv.validate.shortcuts.merged_moments import moments_suffice
 from regcv.validate.shortcuts.shortcut import Attempt, Task, in_batches
 from regcv.validate.unseen import count_unseen_effects
@@ -39,17 +42,24 @@ class LeverageFormula:
         if round_.window is not None or len(round_) <= 20 or data.absorber.within:
             return False
         if len(data.absorber.keys) > 1:
-            return round_.held.shape[1] == 1 and data.sizes(round_.cells).max() == 1
+            return _single_rows(data, round_)
         if data.footprint.sparse and moments_suffice(data, task.path):
             # Refits are then cheap, while the basis Q is dense and a split's work is of order m² q.
-            return len(round_) > data.q / 20 and held**2 * data.q < 100 * data.n
+            cheap = len(round_) > data.q / 20 and held**2 * data.q < 100 * data.n
+            return cheap or _single_rows(data, round_)
         return held <= data.q + 2 or len(round_) > 200 or not moments_suffice(data, task.path)
 
     def validate(self, task: Task, round_: Round) -> Attempt:
         assert isinstance(task.path, LeastSquares)
-        size = 2 * BATCH_SIZE / (_rows_held(task.data, round_) * (task.data.q + 2))
         fit = _FitToAllRows(task.data, round_, task.path, task.keeps_coefs)
+        width = task.data.q + 2 if fit.span is None else task.data.footprint.row
+        size = 2 * BATCH_SIZE / (_rows_held(task.data, round_) * width)
         return in_batches(task, fit.without, round_.batches(int(size)))
+
+
+def _single_rows(data: Data, round_: Round) -> bool:
+    """Whether every split leaves out one row."""
+    return bool(round_.held.shape[1] == 1 and data.sizes(round_.cells).max() == 1)
 
 
 def _rows_held(data: Data, round_: Round) -> float:
@@ -66,16 +76,25 @@ class _FitToAllRows:
         index = self.members.training(Round.whole(round_.cells))
         self.rows, self.effects = data.chunk.trained_on(index, path.invariance)
 
+        self.used = path.columns.used
+        self.span: Span | None
+        leverages_suffice = not coefs and _single_rows(data, round_)
+
         def solve(moments: Moments) -> None:
-            self.fit = path.fit(moments)
-            self.root = path.covariance_root(moments, self.fit.coefs[0, 0])
+            self.fit, self.span = path.fit(moments), None
             self.rss = moments.residual_squares(self.fit.coefs)[0, 0]
+            if leverages_suffice and isinstance(moments, SparseMoments):
+                span = span_of(moments, self.used)
+                if isinstance(span, SparseSpan) and span.is_well_conditioned:
+                    self.span = span
+                    return
+            self.root = path.covariance_root(moments, self.fit.coefs[0, 0])
+            # One product gives a row's coordinates in the basis and its residual.
+            self.projector = np.block(
+                [[self.root, -self.fit.coefs[0].T], [np.zeros(self.root.shape[1]), 1]]
+            )
 
         apply_in_form(self.rows, "moments", solve)
-        # One product gives a row's coordinates in the basis and its residual.
-        self.projector = np.block(
-            [[self.root, -self.fit.coefs[0].T], [np.zeros(self.root.shape[1]), 1]]
-        )
         self.weight = self.rows.weights.sum()
         self.mean = data.chunk.rows(index).response() @ self.rows.weights / self.weight
         reread = len(round_) * round_.held.shape[1] > 2 * round_.cells.count
@@ -91,8 +110,13 @@ class _FitToAllRows:
             self.effects_leverage = self.effects.leverage(rows) + rows.weights / self.weight
 
     def _project(self, index: Ints) -> Floats:
+        """Rows of [Q e]. With wide factors, a single row of Q is replaced by its length."""
         rows = self.rows.at(index)
-        projected = rows.matrix().times(self.projector.T).T
+        if self.span is None:
+            projected = rows.matrix().times(self.projector.T).T
+        else:
+            lengths = np.sqrt(self.span.leverages(rows.only(self.used).matrix()))
+            projected = np.column_stack([lengths, errors_of(rows, self.fit.coefs[0])])
         if rows.all_weights is not None:
             projected *= np.sqrt(rows.weights)[:, None]
         return np.ascontiguousarray(projected)
@@ -101,18 +125,18 @@ class _FitToAllRows:
         """The scores of these splits, and which of them are precise."""
         data = self.data
         index, sizes = self.members.validation(round_)
-        starts, rank = np.cumsum(sizes) - sizes, self.root.shape[1]
         qe = self._project(index) if self.projected is None else self.projected.take(index, axis=0)
+        starts, width = np.cumsum(sizes) - sizes, qe.shape[1]
         held_out = data.chunk.rows(index)
         w, y = held_out.weights, held_out.response()
         scaled, unseen, levels_lost = self._allow_for_effects(qe, index, sizes, w)
 
-        u, moves = np.empty(len(index)), np.empty((len(sizes), rank))
+        u, moves = np.empty(len(index)), np.empty((len(sizes), width - 1))
         singular = np.empty(len(sizes), bool)
         order = np.argsort(sizes, kind="stable")
         runs = list(runs_of(sizes[order]))
         for run in runs:  # splits of one size are solved together
-            alike, shape = order[run], (run.stop - run.start, -1, rank + 1)
+            alike, shape = order[run], (run.stop - run.start, -1, width)
             part = concatenated_ranges(starts[alike], sizes[alike]) if runs[1:] else slice(None)
             held, moves[alike], singular[alike] = _deleted(
                 qe[part].reshape(shape), scaled[part].reshape(shape)
@@ -160,7 +184,7 @@ class _FitToAllRows:
             test_weight=weight,
             train_mean=mean + self.mean + data.shift[-1],
             baseline_loss=total(w * (centred - np.repeat(mean, sizes)) ** 2),
-            rank=rank + self.effects.parameters - levels_lost,
+            rank=self.fit.rank + self.effects.parameters - levels_lost,
             status=status,
             test_loss=total(w * loss)[:, None],
             test_squares=total(w * loss * loss)[:, None],
