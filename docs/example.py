@@ -1,11 +1,11 @@
-"""Murder rates in the US states: out-of-sample error, an overfitting verdict, and a penalty."""
+"""Voters' ideology in 1996: out-of-sample error, an overfitting verdict, and a lasso."""
 
-from statsmodels.datasets import statecrime
+from statsmodels.datasets import anes96
 
 from regcv import cv_lasso, cv_ols
 
-data = statecrime.load_pandas().data
-formula = "murder ~ (hs_grad + poverty + single + white + urban) ** 2"
+data = anes96.load_pandas().data.sample(300, random_state=0)
+formula = "selfLR ~ (PID + age + educ + income + TVnews + logpopul + ClinLR + DoleLR)**3"
 
 print(cv_ols(formula, data).summary(), end="\n\n")
 print(cv_lasso(formula, data).summary())

@@ -9,4 +9,4 @@ def test_the_example_prints_the_summary_that_the_readme_shows(capsys):
     printed = capsys.readouterr().out
     shown = (ROOT / "README.md").read_text("utf-8").split("```text\n")[1].split("```")[0]
     assert printed.startswith(shown)
-    assert "Minimum (chosen)" in printed
+    assert "Cross-validated lasso" in printed

@@ -42,7 +42,7 @@ with TemporaryDirectory() as folder:
         run(python, "-m", "pip", "install", "-q", source)
         printed = run(python, "-c", report)
         assert "Overfit:" in printed, printed
-        assert "Minimum (chosen)" in printed, printed
+        assert "Cross-validated lasso" in printed, printed
         print(f"From {name}: the example runs and a report is written.")
 
     # Permissions do not bind root, but nobody can make a folder where a file is.

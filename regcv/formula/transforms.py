@@ -9,7 +9,6 @@ columns f can change when they are learned on other rows:
     "any"     in any way
 """
 
-from abc import ABC, abstractmethod
 from typing import Any, Literal
 
 import numpy as np
@@ -45,14 +44,14 @@ class _Transform:
         pass
 
 
-class FromMoments(_Transform, ABC):
+class FromMoments(_Transform):
     """A transform that depends on the data only through its moments up to order 2 * `degree`."""
 
     degree = 1
 
-    @abstractmethod
     def learn(self, x: Floats, counts: Floats | None = None) -> None:
         """Learn from values that each stand for `counts` rows, or for one row if that is None."""
+        raise NotImplementedError
 
 
 class Center(FromMoments):
