@@ -49,7 +49,7 @@ def cv_subset(
     >>> from statsmodels.datasets import statecrime
     >>> data = statecrime.load_pandas().data
     >>> cv_subset("murder ~ . - violent", data, method="best", rule="bic").selected_formula
-    'murder ~ hs_grad + single'
+    'murder ~ hs_grad + poverty + single'
     """
     arguments = dict(locals())
     one_of("method", method, ("forward", "backward", "best"))

@@ -91,6 +91,7 @@ class ByCriterion:
     def values(self, found: Candidates, training: Any) -> Floats:
         """(S, L) the criterion."""
         n, mean = found.rows[:, None], found.losses / found.weight[:, None]
+        measure: Floats
         if self.family.estimates_dispersion:
             measure = n * np.log(np.maximum(mean, EXACT * mean[:, :1] + 1e-300))
         else:

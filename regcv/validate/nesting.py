@@ -64,6 +64,3 @@ def usable_rounds(data: Data, inner: Sequence[Round]) -> list[Round]:
             "it. Use different splits for cv= and for nested(), or larger training sets."
         )
     return rounds
-
-
-_usable = usable_rounds
