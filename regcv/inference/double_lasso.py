@@ -127,8 +127,9 @@ def _held_out(run: Run) -> Floats:
     data = run.data
     if len(np.unique(run.rows)) < data.n:
         raise RegcvError(
-            f"Cross-fitting needs a held-out residual for every row, which {run.splits.description} "
-            'does not give. Use a number of folds or fold labels as cv=, or method="selection".'
+            "Cross-fitting needs a held-out residual for every row, and some have none under "
+            f"{run.splits.description}. Use a number of folds or fold labels as cv=, or "
+            'method="selection".'
         )
     if not data.absorber:
         return run.by_row(run.errors)

@@ -33,7 +33,7 @@ def test_double_selection_is_ols_on_the_union(treated, options):
     assert result.selected_for == each
     assert set(result.selected) == {*each["y"], *each["dose"]} > set(each["y"])
     formula = "y ~ dose + " + " + ".join(result.selected)
-    model = smf.wls(formula, treated, treated["w"] if "weights" in options else 1)
+    model = smf.wls(formula, treated, weights=treated["w"] if "weights" in options else 1)
     if "cluster" in options:
         fit = model.fit(cov_type="cluster", cov_kwds={"groups": treated["unit"]}, use_t=True)
     else:
