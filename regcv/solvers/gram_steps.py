@@ -24,6 +24,7 @@ from regcv.solvers.quadratic import PenaltyFunction
 
 # Of each coefficient's part in the linear predictor of the row where its column is largest.
 TOLERANCE = 5e-9
+FLAT = 1e-13  # an error in the optimality conditions that is too small to act on
 RATE_PER_PASS = 0.015  # a rise in the ratio of successive steps that costs about one more pass
 TOO_SLOW = 0.25  # a ratio of successive steps at which a Hessian is renewed at once
 
@@ -110,6 +111,7 @@ class _Stepper:
         self._alpha = np.inf
         self._models: dict[int, _Model] = {}
         self._on_its_own = np.full(len(start), len(start) == 1)
+        self._renewals = np.zeros(len(start), int)  # at this penalty
         self._renew(np.ones(len(start), bool))
 
     def _renew(self, which: Mask) -> None:
@@ -119,7 +121,8 @@ class _Stepper:
         for group in groups + [np.flatnonzero(shared)] * bool((which & shared).any()):
             second = likelihood.curvatures(group, self.coefs[group].mean(axis=0))
             with_qr_fallback(partial(self._factor, group, likelihood.hessian(second)))
-        self._wasted, self._best_rate, self._just_renewed = 0.0, 1.0, which
+        self._wasted, self._best_rate = 0.0, 1.0
+        self._renewals += which
 
     def _factor(self, group: Ints, hessian: Hessian, rooted: bool) -> None:
         sets = self.likelihood.sets.only(group)
@@ -149,7 +152,7 @@ class _Stepper:
                 *self._solved[-1:],
                 (self._alpha, np.array([self.coefs, self._gradients])),
             ]
-        self._alpha, self._just_renewed = alpha, ~every
+        self._alpha, self._renewals[:] = alpha, 0
         if not self._solved:
             return
         # The coefficients and their gradients are extrapolated together, so the Hessian's error
@@ -179,8 +182,8 @@ class _Stepper:
         likelihood, (which,) = self.likelihood, np.nonzero(live)
         slow = live & (rates > TOO_SLOW)
         if slow.any():
-            # Steps that are short and yet slow, on a recent Hessian, show that sharing it fails.
-            self._on_its_own |= slow & np.isfinite(rates) & self._just_renewed
+            # Sharing fails if a new Hessian gives short and slow steps, or several give long ones.
+            self._on_its_own |= slow & (self._renewals >= np.where(np.isfinite(rates), 1, 5))
             self._renew(slow)
         gradients = np.zeros(self.coefs.shape)
         gradients[which] = likelihood.gradients(which, self.coefs[which])
@@ -190,9 +193,11 @@ class _Stepper:
         if (long := longest > SAFE_MOVE).any():  # that is only a bound, and a pass is worth it
             longest[long] = likelihood.longest_moves(self._steps[long], self.coefs[long])
         # Nearly collinear columns can trade their coefficients back and forth to no effect.
-        return Step(
-            np.minimum(moves.max(axis=1), 1e3 * effects), longest, noise=np.where(slow, 1e-6, 0)
-        )
+        size = np.minimum(moves.max(axis=1), 1e3 * effects)
+        # Where rows are predicted perfectly the objective is flat, and steps go on to no purpose.
+        flat = FLAT * likelihood.typical_curvature * np.outer(self.weight, likelihood.reach)
+        size[(np.abs(self._gradients - gradients) <= flat).all(axis=1)] = 0
+        return Step(size, longest, noise=np.where(slow, 1e-6, 0))
 
     def objective(self, which: Mask, lengths: Floats) -> Floats:
         (sets,), penalized = np.nonzero(which), self.is_penalized

@@ -251,8 +251,11 @@ class Likelihood:
         curvatures = np.empty(len(self))
 
         def fill(part: slice, matrix: Matrix) -> Floats:
-            first, second = self.responses.at(part, which).derivatives(matrix.times(coefs[None]))
+            responses = self.responses.at(part, which)
+            first, second = responses.derivatives(matrix.times(coefs[None]))
             least = 1e-10 * self.typical_curvature + 1e-5 * np.abs(first)
+            if responses.pseudo is not None:  # rows that are set aside keep no weight at all
+                least *= responses.pseudo.sum(axis=0) > -1
             curvatures[part] = np.maximum(second, least).mean(axis=0)
             return np.zeros(())
 

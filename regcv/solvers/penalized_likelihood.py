@@ -11,7 +11,7 @@ the separated rows aside, so does every fit along the path.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -140,7 +140,10 @@ class LikelihoodProblem:
         scale[:, self.is_penalized] = self.standardized.scale
         coefs = np.zeros((len(scale), len(alphas), len(self.nulls[0].coefs)))
         elastic = [function for function in functions if isinstance(function, ElasticNet)]
-        if self.dense is not None and elastic:
+        steps: Iterable[Floats]
+        if (aside := self.nulls[0].set_aside) is not None and aside.empty.all():
+            steps = [self.start] * len(alphas)  # no absorbed level has an event
+        elif self.dense is not None and elastic:
             from regcv.solvers.paths import likelihood_path
 
             weights = np.zeros(scale.shape)

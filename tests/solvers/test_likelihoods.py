@@ -252,8 +252,8 @@ def test_a_problem_reports_each_sets_loss_and_curvature(families, rows_of, monke
     family, fold = families["Poisson"], np.arange(150) % 2
     x, y, w, offset = draw(family)
     path = penalized_path(columns(4), family, Penalty(np.r_[0.0, np.ones(4)], 0.5), np.ones(1) / 9)
-    problem = path.problem(TrainingSets(rows_of(x, y, w, offset), fold, np.eye(2, dtype=bool)))
-    fit = path.solve(problem)
+    sets = TrainingSets(rows_of(x, y, w, offset), fold, np.eye(2, dtype=bool))
+    problem, fit = path.problem(sets), path.fit(sets)
     x, y, w, offset = (values[fold == 1] for values in (x, y, w, offset))
     model, coefs = glm(family, x, y, w, offset), fit.coefs[1, 0]
     hessian = -model.hessian(coefs, scale=1.0) / w.sum()
