@@ -90,6 +90,10 @@ class Family(ABC):
         low, high = self.mean_range
         return np.subtract(y >= high * (1 - 1e-14), y <= low, dtype=float)  # `y` may be a mean
 
+    def one_observation(self, y: Floats, weights: Floats) -> float:
+        """The weight that counts as one observation in Firth's fit to these training rows."""
+        return float(weights.mean())
+
     def baseline_predictor(self, mean: Floats, rows: Floats) -> Floats:
         """The linear predictor of a model with only an intercept.
 

@@ -15,6 +15,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -100,12 +101,12 @@ class AbsorbedLikelihood(Likelihood):
             self.factors.equations(self.index, self.weights).identify(effects[:, None])
 
     def fill_empty_levels(self, coefs: Floats) -> None:
-        factors, family, mean_weight = self.own_factors, self.family, self.weights.mean()
+        factors, family = self.own_factors, self.family
         mean = family.mean(self.responses.predictor(self.linear(coefs)))
         values = np.array([np.ones(len(self)), self.responses.y, mean]) * self.weights
         weight, observed, fitted = factors.sums(slice(None), values).T
         (empty,) = np.nonzero((weight > 0) & (observed == 0))
-        wanted = family.baseline_predictor(observed[empty], weight[empty] / mean_weight)
+        wanted = family.baseline_predictor(observed[empty], weight[empty] / self.one_observation)
         coefs[len(self.used) + empty] += wanted - family.link(fitted[empty] / weight[empty])
 
 
@@ -161,13 +162,15 @@ class _Hessian(Hessian):
         self._equations = likelihood.factors.equations(likelihood.index, weights)
         self._columns, self._floor = len(likelihood.used), 1e-26 * weights.sum()
         self._sums = np.empty((likelihood.factors.levels, self._columns))  # DᵀW X
+        squares: Any = np.empty(self._columns)
         step = max(4 * BATCH_SIZE // len(weights), 1)
         for first in range(0, self._columns, step):
             some = np.arange(first, min(first + step, self._columns))
-            weighted = likelihood.regressors.only(some).dense()
-            weighted *= weights
+            columns = likelihood.regressors.only(some).dense()
+            weighted = columns * weights
+            squares[some] = np.vecdot(weighted, columns)
             self._sums[:, some] = likelihood.own_factors.sums(slice(None), weighted)
-        self._on_effects = self._equations.solve(self._sums, HESSIAN_TOLERANCE)
+        self._on_effects = self._equations.solve(self._sums, HESSIAN_TOLERANCE, 1e-20 * squares)
 
     def moments(self, rooted: bool) -> Moments:
         """A root of the within cross-products, in which an aliased column is exactly aliased."""

@@ -6,8 +6,8 @@ contrasts. In a table of groups it adds half a success and half a failure to eac
 logit, and half a count to each group of a Poisson model.
 
 With leverages h and information weights w(η), the log prior has the derivative
-h_i (log w)'(η_i) / 2 in row i's linear predictor. The rows' weights are scaled to a mean of 1 in
-the training set, so the strength of the prior does not depend on their units.
+h_i (log w)'(η_i) / 2 in row i's linear predictor. The family says what weight counts as one
+observation, so that the strength of the prior does not depend on the units of weights or amounts.
 """
 
 from __future__ import annotations
@@ -20,6 +20,7 @@ from regcv.arrays import Floats, Mask
 from regcv.families.family import Family
 from regcv.linalg.matrix import Matrix
 from regcv.linalg.passes import Passes
+from regcv.linalg.span import Span
 from regcv.solvers.likelihood import Likelihood, relative_moves
 from regcv.solvers.newton import Step, newton
 
@@ -27,6 +28,7 @@ TOLERANCE = 1e-10  # of every row's linear predictor
 # The exact Hessian has a term for every pair of rows. It is summed over this many rows of the
 # highest leverage, which hold nearly all of it. The rest affects only the number of steps.
 PAIRED_ROWS = 400
+PAIRED_COLUMNS = 400  # with more columns than this, those terms cost more than the steps they save
 
 
 class FirthFit(NamedTuple):
@@ -35,13 +37,13 @@ class FirthFit(NamedTuple):
     leverage_per_weight: Floats  # (n,)
 
 
-def firth(likelihood: Likelihood, start: Floats, mean_weight: float) -> FirthFit | None:
+def firth(likelihood: Likelihood, start: Floats, unit: float) -> FirthFit | None:
     """Firth's fit to columns that are not aliased, or None if it did not converge.
 
     The objective can have more than one local minimum, so `start` must come from the training
-    rows alone. A row of weight `mean_weight` counts as one observation.
+    rows alone. A row of weight `unit` counts as one observation.
     """
-    stepper = _FirthStepper(likelihood, start, mean_weight)
+    stepper = _FirthStepper(likelihood, start, unit)
     # The objective is not convex, so even short steps are checked against it.
     if not newton(stepper, np.ones(1, bool), TOLERANCE, safe_move=1e-3)[0]:
         return None
@@ -61,46 +63,47 @@ def pseudo_observations(family: Family, eta: Floats, leverage_per_weight: Floats
 
 
 class _FirthStepper:
-    def __init__(self, likelihood: Likelihood, start: Floats, mean_weight: float) -> None:
-        self.likelihood, self.family, self.mean_weight = likelihood, likelihood.family, mean_weight
+    def __init__(self, likelihood: Likelihood, start: Floats, unit: float) -> None:
+        self.likelihood, self.family, self.unit = likelihood, likelihood.family, unit
         self.coefs, self.linear = start, likelihood.linear(start)
-        self._passes = Passes(likelihood.regressors, len(start))
+        self._passes = Passes(likelihood.regressors, min(len(start), PAIRED_COLUMNS))
         self._close = False
-        self._last_information: tuple[Floats, Floats, Floats | None] | None = None
+        self._last_information: tuple[Floats, Floats, Span] | None = None
 
-    def _information(self, linear: Floats) -> tuple[Floats, Floats | None]:
-        """The rows' information weights, and the whitener of Xᵀ W X unless that is singular."""
+    def _information(self, linear: Floats) -> tuple[Floats, Span]:
+        """The rows' information weights W, and Xᵀ W X factored."""
         last = self._last_information
         if last is None or not np.array_equal(last[0], linear):
             weights = self.family.information(self.likelihood.responses.predictor(linear))
-            span = self.likelihood.hessian(weights).span
-            last = linear, weights, span.whitener[0] if span.kept.all() else None
+            last = linear, weights, self.likelihood.hessian(weights).span
             self._last_information = last
         return last[1:]
 
     def propose(self, live: Mask, rates: Floats) -> Step:
-        likelihood, (information, whitener) = self.likelihood, self._information(self.linear)
-        if whitener is None:
+        likelihood, (information, span) = self.likelihood, self._information(self.linear)
+        if not span.kept.all():
             return Step(np.ones(1), np.zeros(1), abandoned=live)
         eta = likelihood.responses.predictor(self.linear)
         first, second = likelihood.responses.derivatives(self.linear)
         slope, bend = self.family.log_information_derivatives(eta)
-        per_weight = self.leverage_per_weight = information * self.mean_weight
+        per_weight = self.leverage_per_weight = information * self.unit
 
         def term(part: slice, matrix: Matrix) -> Floats:
-            whitened = matrix.times(whitener.T)
-            per_weight[part] *= np.einsum("ji,ji->i", whitened, whitened)
+            per_weight[part] *= span.leverages(matrix)
             score = first[part] - per_weight[part] * slope[part] / 2
             return matrix.transpose_times((score * likelihood.weights[part])[None])[0]
 
         gradient = self._passes.total(term)
         # With the leverages held fixed, the curvature is at least the true one, so steps are safe.
-        root = likelihood.hessian(second + per_weight * np.maximum(-bend, 0) / 2).span.whitener[0]
-        direction = gradient @ root
-        if self._close:
-            values, vectors = np.linalg.eigh(self._from_pairs(whitener, root, information, slope))
-            direction = vectors @ (direction @ vectors / np.maximum(np.abs(1 - values), 0.01))
-        self._step = -root @ direction
+        bound = likelihood.hessian(second + per_weight * np.maximum(-bend, 0) / 2).span
+        if self._close and len(gradient) <= PAIRED_COLUMNS:
+            root = bound.whitener[0]
+            pairs = self._from_pairs(span.whitener[0], root, information, slope)
+            values, vectors = np.linalg.eigh(pairs)
+            root = root @ vectors
+            self._step = -root @ (gradient @ root / np.maximum(np.abs(1 - values), 0.01))
+        else:
+            self._step = -bound.solve(gradient[None])[0]
         self._change = likelihood.linear(self._step)
         size = relative_moves(self._change, self.linear).max(keepdims=True)
         self._close |= bool(size[0] < 0.3)
@@ -116,15 +119,14 @@ class _FirthStepper:
         whitened = matrix.times(whitener.T) * np.sqrt(information[top] * weights[top])
         squares = (whitened.T @ whitened) ** 2  # of the entries of the hat matrix
         moves = matrix.times(root.T) * slope[top]
-        return (moves * squares.sum(axis=0) - moves @ squares) @ moves.T * (self.mean_weight / 2)
+        return (moves * squares.sum(axis=0) - moves @ squares) @ moves.T * (self.unit / 2)
 
     def objective(self, which: Mask, lengths: Floats) -> Floats:
         linear = self.linear + lengths[0] * self._change
-        whitener = self._information(linear)[1]
-        if whitener is None:
+        span = self._information(linear)[1]
+        if not span.kept.all():
             return np.full(1, np.inf)
-        prior = self.mean_weight * np.linalg.slogdet(whitener)[1]
-        return np.full(1, self.likelihood.value_at(linear) + prior)
+        return self.likelihood.value_at(linear) - self.unit * span.log_determinant / 2
 
     def move(self, live: Mask, lengths: Floats | None) -> None:
         if live[0]:

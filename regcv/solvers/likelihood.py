@@ -163,6 +163,11 @@ class Likelihood:
         rows = self.with_response
         return rows.dense() if len(rows) * len(rows.shift) ** 2 <= 2**21 else None
 
+    @property
+    def one_observation(self) -> float:
+        """The weight that counts as one observation in Firth's fit."""
+        return self.family.one_observation(self.responses.y, self.weights)
+
     @cached_property
     def baseline(self) -> float:
         """The linear predictor of the model with only an intercept, fitted to all the rows."""

@@ -109,7 +109,7 @@ class MaximumLikelihood:
                 last, separated[~empty] = without_separated_rows(attempt)
                 directions = self._spread(kept, last.null_directions)
             if firth or separated.all():
-                fit = firth_or_refuse(kept, kept.without_slopes(), float(whole.weights.mean()))
+                fit = firth_or_refuse(kept, kept.without_slopes(), whole.one_observation)
                 coefs[kept.used], free[kept.used] = fit.coefs, True
                 eta = whole.responses.predictor(fit.linear)
                 pseudo = pseudo_observations(family, eta, fit.leverage_per_weight)

@@ -60,6 +60,7 @@ class Training:
         z, self.family, self.iterative = rows.dense().T, family, not family.least_squares
         self.w = rows.weights / rows.weights.mean()
         self.y, raw, offset = z[:, -1], z[:, :-1], rows.offset()
+        self.unit = family.one_observation(self.y, self.w)
         self.offset = offset if self.iterative and offset is not None else np.zeros(len(z))
         mean = np.average(raw, axis=0, weights=self.w)
         variance = np.average((raw - mean) ** 2, axis=0, weights=self.w)
@@ -189,7 +190,7 @@ class Training:
         def parts(coefs: Floats) -> tuple[Floats, Floats, Floats]:
             information = model.hessian_factor(coefs, scale=1.0, observed=False)
             basis = np.linalg.qr(x * np.sqrt(information)[:, None])[0]
-            leverage = np.vecdot(basis, basis)
+            leverage = self.unit * np.vecdot(basis, basis)
             adjustment = leverage * _log_information_slope(model, coefs) / 2
             return model.score(coefs, scale=1.0) + adjustment @ x, information, leverage
 
@@ -197,11 +198,13 @@ class Training:
             return parts(coefs)[0]
 
         mean = np.asarray(np.average(self.y, weights=self.w))
-        baseline = self.family.baseline_predictor(mean, np.asarray(float(len(x))))
+        baseline = self.family.baseline_predictor(mean, np.asarray(len(x) / self.unit))
         coefs: Any = np.linalg.lstsq(x, baseline - self.offset)[0]
         for _ in range(2000):  # these steps are safe but end slowly, so a root finder finishes
             score, information, leverage = parts(coefs)
-            step = np.linalg.solve((x.T * information * (1 + leverage / self.w)) @ x, score)
+            step = np.linalg.solve(
+                (x.T * information * (1 + leverage / self.unit / self.w)) @ x, score
+            )
             size = np.abs(x @ step / np.maximum(np.abs(x @ coefs) / 10, 1)).max()
             coefs = coefs + step / max(1, size / 2)
             if size < 1e-5:

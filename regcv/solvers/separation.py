@@ -13,25 +13,30 @@ import numpy as np
 
 from regcv.arrays import Floats, Mask
 from regcv.errors import RegcvError
-from regcv.families.family import Family
 from regcv.linalg.rows import Rows
 from regcv.solvers.firth import FirthFit, firth
 from regcv.solvers.likelihood import Likelihood
 from regcv.solvers.single_fit import Attempt, maximize
 
 
-def firth_or_refuse(likelihood: Likelihood, start: Floats, mean_weight: float) -> FirthFit:
-    found = firth(likelihood, start, mean_weight)
+def firth_or_refuse(likelihood: Likelihood, start: Floats, unit: float) -> FirthFit:
+    found = firth(likelihood, start, unit)
     if found is None:
-        raise _not_converged(likelihood.family)
+        raise _not_converged(likelihood)
     return found
 
 
-def _not_converged(family: Family) -> RegcvError:
-    return RegcvError(
-        f"The {family.name} fit did not converge. "
+def _not_converged(likelihood: Likelihood) -> RegcvError:
+    message = (
+        f"The {likelihood.family.name} fit did not converge. "
         'Remove nearly collinear terms, or use penalty="ridge".'
     )
+    if likelihood.responses.offset is not None:
+        message += (
+            " Check the offset too. It is on the scale of the link, so an exposure needs "
+            "offset(np.log(exposure))."
+        )
+    return RegcvError(message)
 
 
 def without_separated_rows(attempt: Attempt) -> tuple[Attempt, Mask]:
@@ -40,7 +45,7 @@ def without_separated_rows(attempt: Attempt) -> tuple[Attempt, Mask]:
     rows, dropped = likelihood.sets.rows, np.zeros(len(likelihood), bool)
     while rest.separated is not None:
         if not rest.separated.any():
-            raise _not_converged(likelihood.family)
+            raise _not_converged(likelihood)
         dropped[~dropped] = rest.separated
         if dropped.all():
             break
@@ -91,7 +96,7 @@ class SetAside:
         along = Likelihood.of(rows, np.arange(len(z) - 1), apart.family)
         # The start brings these rows as near as it can to their own baseline.
         start = np.linalg.lstsq(z[:-1].T, along.baseline - offset)[0].astype(float)
-        return firth_or_refuse(along, start, float(self.likelihood.weights.mean())).coefs
+        return firth_or_refuse(along, start, self.likelihood.one_observation).coefs
 
     def cancelling_shares(self) -> Floats:
         """(2, n) pseudo-observations that cancel the rows that were set aside. See `Responses`."""
