@@ -10,8 +10,8 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from populations import BINARY, COUNTS, FURTHER, HEAVY, LIGHT, PANELS, SIZES, load, matrices
-from scipy.special import xlog1py, xlogy
+from populations import BINARY, COUNTS, FURTHER, HEAVY, LIGHT, PANELS, SIZES, matrices, predictions
+from scipy.special import expit, xlog1py, xlogy
 
 import regcv
 
@@ -41,6 +41,7 @@ class Study:
     sizes: tuple = SIZES
     call: Callable = regcv.cv_ols
     loss: Callable = squared_error
+    inverse_link: Callable = np.asarray
 
 
 STUDIES = [
@@ -48,7 +49,7 @@ STUDIES = [
     Study("heavy tails", HEAVY, 0.85, 0.005),
     Study("five further", FURTHER, 0.91, 0.005),
     Study("panels, by group", PANELS, sizes=(30, 100)),
-    Study("logit", BINARY, 0, 0.02, 150, call=regcv.cv_logit, loss=log_loss),
+    Study("logit", BINARY, 0, 0.02, 150, call=regcv.cv_logit, loss=log_loss, inverse_link=expit),
     Study(
         "Poisson",
         COUNTS,
@@ -57,6 +58,7 @@ STUDIES = [
         150,
         call=partial(regcv.cv_glm, family="poisson"),
         loss=poisson_deviance,
+        inverse_link=np.exp,
     ),
 ]
 
@@ -73,7 +75,8 @@ def one_sample(study, population, n, rng):
             refusal = error
     else:
         raise refusal
-    truth = study.loss(matrices(population)[0], result.predict(load(population))).mean()
+    predicted = predictions(population, result, study.inverse_link)
+    truth = study.loss(matrices(population)[0].to_numpy(), predicted).mean()
     losses = study.loss(response(population, sample), result.predictions)
     low, high = interval = result.conf_int()
     return {

@@ -89,6 +89,14 @@ def matrices(population):
     return y.iloc[:, 0], x
 
 
+def predictions(population, result, inverse_link=np.asarray):
+    """A result's predictions for all rows. The product with the design is the quicker way."""
+    x, params = matrices(population)[1], result.params
+    if set(params.index) != set(x.columns):  # the sample lacks a level of some factor
+        return result.predict(load(population)).to_numpy()
+    return inverse_link(x.to_numpy() @ params[x.columns].to_numpy())
+
+
 WAGE = "education + experience + I(experience**2) + ethnicity + smsa + region + parttime"
 HOUSE = (
     "Gr_Liv_Area + Year_Built + Total_Bsmt_SF + Garage_Cars + Lot_Area + Fireplaces + Central_Air"

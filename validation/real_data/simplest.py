@@ -6,7 +6,7 @@ the smallest model within one unpaired standard error of the best.
 
 import numpy as np
 import pandas as pd
-from populations import FURTHER, HEAVY, LIGHT, SIZES, load, matrices
+from populations import FURTHER, HEAVY, LIGHT, SIZES, matrices, predictions
 
 import regcv
 
@@ -23,9 +23,9 @@ def one_sample(population, n, rng):
     comparison = regcv.compare(models, population.sample(n, rng), seed=rng, progress=False)
     table, best = comparison.table.iloc[:-1], comparison.best
     unpaired = table.index[table.mse <= table.mse[best] + table.se[best]][0]
-    y, rows = matrices(population)[0], load(population)
+    y = matrices(population)[0].to_numpy()
     truth = {
-        count: np.mean((y - comparison.results[count].predict(rows)) ** 2)
+        count: np.mean((y - predictions(population, comparison.results[count])) ** 2)
         for count in {best, unpaired, comparison.simplest}
     }
     return [
