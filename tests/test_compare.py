@@ -249,6 +249,10 @@ def test_models_that_do_not_mix(data, make):
     logit = regcv.cv_logit("yes ~ x1", data)
     with pytest.raises(RegcvError, match="'log_loss' or 'brier' for these models, not 'mae'"):
         compare([logit], data, measure="mae")
+    with pytest.raises(RegcvError, match=r"absorb= is not for.*C\(column\)"):
+        compare([logit], data, absorb="firm")
+    with pytest.raises(RegcvError, match="within=True is for least squares"):
+        compare([regcv.cv_glm("w ~ x1", data, family="gamma")], data, absorb="firm", within=True)
     with pytest.raises(RegcvError, match="within=True.*'y ~ x1' absorbs nothing"):
         compare(["y ~ x1"], data, within=True)
     with pytest.raises(RegcvError, match="within=True.*transform"):

@@ -24,7 +24,7 @@ from regcv.api.arguments import (
     statsmodels_job,
 )
 from regcv.api.from_statsmodels import is_statsmodels
-from regcv.api.inheritance import TEN_FOLDS, check_within, inherited, reserved_columns
+from regcv.api.inheritance import TEN_FOLDS, check_absorbed, inherited, reserved_columns
 from regcv.data.data import Data
 from regcv.data.source import snapshot
 from regcv.errors import RegcvError, warn
@@ -142,7 +142,7 @@ def _jobs(arguments: dict[str, Any]) -> tuple[dict[Hashable, Job], list[str]]:
         method = method_for_formulas(next(iter(jobs.values())), earlier.values())
         jobs = {name: replace(job, method=method) for name, job in jobs.items()}
     jobs = {name: jobs.get(name) or earlier[name] for name in named}
-    check_within(jobs)
+    check_absorbed(jobs)
     return jobs, notes
 
 

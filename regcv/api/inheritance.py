@@ -79,10 +79,24 @@ def inherited(
     return settings, {name: moved(job) for name, job in earlier.items()}, notes
 
 
-def check_within(jobs: Mapping[Hashable, Job]) -> None:
-    """Deviations within levels can be compared only if the levels are the same for all models."""
+def check_absorbed(jobs: Mapping[Hashable, Job]) -> None:
+    """Refuse an absorb= or within= that some model's own call would not take.
+
+    Deviations within levels can be compared only if the levels are the same for all models.
+    """
     (first, job), *_ = jobs.items()
     for name, other in jobs.items():
+        family = other.method.family
+        if other.absorb and np.isfinite(family.mean_range[1]):
+            raise RegcvError(
+                f"absorb= is not for a yes/no response or a proportion, which {name!r} fits by "
+                f"{family.name}. Put C(column) in the formulas instead."
+            )
+        if job.within and not family.least_squares:
+            raise RegcvError(
+                f"within=True is for least squares, and {name!r} is fitted by {family.name}. "
+                "Drop within=, or compare that model separately."
+            )
         if job.within and not (other.absorb and _same(other.absorb, job.absorb)):
             cause = f"{name!r} absorbs nothing"
             if other.absorb:

@@ -120,6 +120,9 @@ def variance_of_sum(run: Run, influence: Values) -> Variance:
 def _unit_sums(run: Run, values: Floats) -> Iterator[Floats]:
     """For each round of splits, such as one repeat of k-fold, the sum of `values` in each unit."""
     key = sampling_unit(run)[1]
+    if key is None and run.splits.kind == "folds" and len(run.splits.rounds) == 1:
+        yield values  # each row is validated once, and the units' order does not matter
+        return
     codes = run.rows if key is None else key.values[run.rows].astype(np.intp)
     units = run.data.n if key is None else len(key.labels)
     stops = np.cumsum(run.scores.test_rows)[run.splits.starts[1:] - 1].tolist()
@@ -134,7 +137,9 @@ def _sums_of_squares(shares: Iterable[Floats], sums: Iterable[Floats]) -> Floats
     influence. Rounds that validate a unit again bring no new data, so they count as perfectly
     correlated. And a unit pulls the mean towards itself by its share, which the jackknife undoes.
     """
-    share, rounds = reduce(np.add, (np.stack([one, one > 0]) for one in shares))
+    share = rounds = np.zeros(1)
+    for one in shares:
+        share, rounds = share + one, rounds + (one > 0)
     squares = rounds / np.maximum(1 - share, 1e-12) ** 2 * reduce(np.add, (s * s for s in sums))
     return np.array([np.count_nonzero(rounds), squares.sum(), squares @ squares])
 

@@ -11,7 +11,9 @@ from statsmodels.stats.sandwich_covariance import S_hac_simple, weights_uniform
 
 import regcv
 from regcv import Holdout, KFold, LeavePairOut, LeavePOut, RegcvError, Rolling
+from regcv.inference.paired import against_baseline
 from regcv.inference.spread import long_run_variance
+from regcv.results import validation_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::regcv.RegcvWarning")
 
@@ -235,3 +237,16 @@ def test_refusals(data):
         regcv.cv_ols(FORMULA, data, Rolling("year", initial=8)).conf_int()
     with pytest.raises(RegcvError, match="LeavePairOut"):
         regcv.cv_logit("yes ~ x1", data[:25], "loo").conf_int(measure="auc")
+
+
+@pytest.mark.parametrize("options", [{}, {"groups": "firm", "weights": "w"}])
+def test_dask_gives_the_same_interval_and_baseline_test(make, options):
+    dd = pytest.importorskip("dask.dataframe")
+    data, found = make(400), []
+    for frame in (data, dd.from_pandas(data, npartitions=3)):
+        cv = Holdout("test") if not options else "firm"
+        result = regcv.cv_ols("y ~ x1 + x2", frame, cv, **options)
+        validation = validation_of(result)
+        test = against_baseline(validation.run, validation.toughest_baseline)
+        found.append((*result.conf_int(), test.ratio_low, test.pvalue))
+    assert found[0] == pytest.approx(found[1])
