@@ -48,8 +48,9 @@ class Span:
         return self.coordinates.shape[-1]
 
     def solve(self, gradients: Floats) -> Floats:
-        """A⁻¹ g for (S, k) vectors g, where A holds the cross-products of the kept columns."""
-        return np.vecdot(self.whitener, gradients[:, None] @ self.whitener)
+        """A⁻¹ g for (S, k) or (S, t, k) vectors g, where A is for the kept columns."""
+        stacked = gradients[:, None] if gradients.ndim == 2 else gradients
+        return (stacked @ self.whitener @ self.whitener.mT).reshape(gradients.shape)
 
     def leverages(self, matrix: Matrix) -> Floats:
         """(m,) zᵀA⁻¹z in the first set, for m of its rows z with the span's k columns."""
@@ -117,10 +118,11 @@ class SparseSpan(Span):
         return len(self._moments.shift)
 
     def solve(self, gradients: Floats) -> Floats:
-        sides = np.zeros((len(gradients), 1, self.size))
-        sides[:, 0, self._columns] = gradients
+        sides = np.zeros((*gradients.shape[:-1], self.size))
+        sides[..., self._columns] = gradients
         pairs = zip(self._sets, sides, strict=True)
-        return np.array([found.solve(side)[0, self._columns] for found, side in pairs])
+        solutions = np.array([found.solve(np.atleast_2d(side)) for found, side in pairs])
+        return solutions[..., self._columns].reshape(gradients.shape)
 
     @property
     def is_well_conditioned(self) -> bool:
