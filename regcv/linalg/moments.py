@@ -200,17 +200,18 @@ class Moments:
     def residual_squares(self, coefs: Floats) -> Floats:
         """(S, L) weighted residual sums of squares under (S, L, d - 1) coefficients."""
         v = np.concatenate([-coefs, np.ones((*coefs.shape[:-1], 1))], axis=-1)
+        total: Floats = np.maximum(self.quadratic_forms(v), 0)
         if self.rooted:
-            image = v @ self.products
-            return np.vecdot(image, image)
-        total: Floats = np.maximum(self._quadratic_forms(v), 0)
+            return total
         cancelled = np.vecdot(v * v, self.squares[:, None, :])
         if np.any(cancelled.sum(axis=0) > 0.1 * MAGNIFICATION * total.sum(axis=0)):
             return self._squares_from_rows(v)
         return total
 
-    def _quadratic_forms(self, vectors: Floats) -> Floats:
-        return np.vecdot(vectors @ self.products, vectors)
+    def quadratic_forms(self, vectors: Floats) -> Floats:
+        """(S, t) vᵀA v for (S, t, d) vectors v."""
+        image = vectors @ self.products
+        return np.vecdot(image, image if self.rooted else vectors)
 
     def _squares_from_rows(self, vectors: Floats) -> Floats:
         raise ImpreciseError

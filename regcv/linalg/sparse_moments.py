@@ -99,7 +99,7 @@ class SparseMoments(Moments):
         shift = recoding.columns(self.shift)
         return SparseMoments(self.pattern, self.values * kept, self.tally, shift, source)
 
-    def _quadratic_forms(self, vectors: Floats) -> Floats:
+    def quadratic_forms(self, vectors: Floats) -> Floats:
         return np.array([np.vecdot(v, (self.matrix(s) @ v.T).T) for s, v in enumerate(vectors)])
 
     def _squares_from_rows(self, vectors: Floats) -> Floats:
