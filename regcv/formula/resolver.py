@@ -260,6 +260,8 @@ def _bound_names(tree: ast.expr) -> set[str]:
 
 
 def _no_such_function(name: str) -> str:
+    if name == "cbind":
+        return "cbind() is R's. For a share write I(s / (s + f)), and pass the trials as weights=."
     instead = {"factor": "C", "ns": "cr"}.get(name, f"np.{name}" if hasattr(np, name) else None)
     remedy = f"Did you mean {instead}()?" if instead else "Define or import it before the call."
     return f"The formula calls {name}(), which is not known. {remedy}"

@@ -44,11 +44,10 @@ class Baseline(ABC):
         return float(self.split_totals(run).sum() / run.total_weight)
 
 
-def _as_predictor(run: Run, predicted: Floats) -> Floats:
-    """Least-squares predictions of the response, on the scale of ``run.predictor``."""
-    rows = run.data.chunk.rows(run.rows)
-    predictor = (predicted - (run.observed - run.target))[:, None]
-    return run.data.absorber.scored(predictor, rows, run.scores.test_rows)[:, 0]
+def _as_scored(run: Run, eta: Floats) -> Floats:
+    """A linear predictor for the held-out rows, on the scale of ``run.predictor``."""
+    rows, predictor = run.data.chunk.rows(run.rows), eta - (run.observed - run.target)
+    return run.data.absorber.scored(predictor[:, None], rows, run.scores.test_rows)[:, 0]
 
 
 class TrainingMean(Baseline):
@@ -56,11 +55,8 @@ class TrainingMean(Baseline):
     description = "the training mean"
 
     def predictor(self, run: Run) -> Floats:
-        scores = run.scores
-        if run.family.least_squares:
-            return _as_predictor(run, run.training_means[run.split])
-        rows = scores.train_rows.astype(float)
-        return run.family.baseline_predictor(scores.train_mean, rows)[run.split]
+        rows = run.scores.train_rows.astype(float)
+        return _as_scored(run, run.family.baseline_predictor(run.training_means, rows)[run.split])
 
     def split_totals(self, run: Run) -> Floats:
         return super().split_totals(run) if run.data.has_offset else run.scores.baseline_loss
@@ -102,7 +98,7 @@ class NoChange(Baseline):
     def predictor(self, run: Run) -> Floats:
         known = self.last_known[run.rows]
         known = np.where(np.isnan(known), run.training_means[run.split], known)
-        return _as_predictor(run, known) if run.family.least_squares else run.family.link(known)
+        return _as_scored(run, run.family.link(known))
 
 
 def baselines_for(job: Job, run: Run) -> list[Baseline]:
@@ -120,7 +116,7 @@ def baselines_for(job: Job, run: Run) -> list[Baseline]:
 def _last_known(job: Job, run: Run) -> Floats | None:
     """The forecast of no change for every row, where it has a meaning and a finite loss."""
     data, forecast = run.data, run.splits.scheme and run.splits.scheme.forecast()
-    if not forecast or run.family.has_classes or not data.in_memory:
+    if not forecast or not data.in_memory:
         return None
     # A formula's by= names the unit. Failing that, the first key that is not time does.
     units = [

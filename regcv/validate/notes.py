@@ -44,8 +44,8 @@ def split_notes(data: Data, scores: Scores) -> Iterator[str]:
     if (scores.status & Status.SEPARATED).any():
         yield (
             f"Separation in {splits(Status.SEPARATED)[0]}: some responses are predicted perfectly, "
-            "so the likelihood has no maximum, and those fits use Firth's method (the Jeffreys "
-            'prior), which keeps them finite. Use fewer terms, or penalty="ridge".'
+            "as when a level has only zeros, so the likelihood has no maximum. Those fits use "
+            "Firth's method (the Jeffreys prior), which keeps them finite."
         )
 
 

@@ -72,19 +72,18 @@ class Run:
     @cached_property
     def training_means(self) -> Floats:
         """(S,) the mean response of each training set, with no offset taken off."""
-        if not (self.data.has_offset and self.family.least_squares):
+        if not self.data.has_offset:
             return self.scores.train_mean
 
-        def offsets(chunk: Chunk) -> Floats:
-            assert chunk.design.offset is not None
-            weighted, totals = chunk.rows().weights * chunk.design.offset, []
+        def sums(chunk: Chunk) -> Floats:
+            weighted, totals = chunk.rows().weights * chunk.design.response, []
             for round_ in self.splits.rounds:
                 count = round_.cells.count
                 by_cell = np.bincount(chunk.labels(round_.cells), weighted, count + 1)[:count]
                 totals.append(round_.sizes(by_cell)[0])
             return np.concatenate(totals)
 
-        return self.scores.train_mean + self.data.reduce(offsets) / self.scores.train_weight
+        return self.data.reduce(sums) / self.scores.train_weight
 
     def local(self, chunk: Chunk) -> Run:
         """This run as seen from one chunk: its row-level arrays cover that chunk's rows."""
