@@ -133,10 +133,13 @@ class Recipe:
             if labels := new_labels(found, matched.values):
                 refuse_respelled(found, self.layout.factors[code].levels)
                 shares[code] = weights[code] / weights[code].sum()
+                rule = "the average prediction over the known levels"
+                if len(shares[code]) > 1 and shares[code].max() == 1:  # the factor is the time
+                    latest = self.layout.factors[code].levels[int(shares[code].argmax())]
+                    rule = f"the prediction for the latest period, {latest}"
                 notes.append(
                     f"{code} has levels that the fit never saw ({some(labels)}) in "
-                    f"{counted((matched.values == NEW).sum(), 'row')}. They get the average "
-                    "prediction over the known levels."
+                    f"{counted((matched.values == NEW).sum(), 'row')}. They get {rule}."
                 )
         matrix: DesignMatrix
         if usable.any():
