@@ -17,6 +17,7 @@ import regcv
 TOLERANCE = 1e-8
 ZERO = 1e-9  # a singular value, or the length of a column, that is only rounding error
 L1_RATIOS = {"ridge": 0.0, "lasso": 1.0, "elastic_net": 0.4}
+FAMILIES = ("poisson", "gamma", "binomial")  # of cv_glm
 
 
 @dataclass
@@ -24,7 +25,7 @@ class Problem:
     """A data set, a model and a scheme."""
 
     data: pd.DataFrame
-    model: str  # "ols", "logit" or a key of L1_RATIOS
+    model: str  # "ols", "logit", one of FAMILIES or a key of L1_RATIOS
     terms: list  # each a tuple of the columns that it multiplies
     contrasts: dict  # "Treatment", "Sum" or "Helmert", for each factor
     scheme: str
@@ -48,15 +49,19 @@ class Problem:
         names = self.options.get("absorb", [])
         return [name.split(":") for name in ([names] if isinstance(names, str) else names)]
 
+    @property
+    def function(self):
+        return "cv_glm" if self.model in FAMILIES else f"cv_{self.model}"
+
     def __str__(self):
         cv = f"{len(self.cv)} pairs" if self.scheme == "pairs" else repr(self.cv)
         options = "".join(f", {name}={value!r}" for name, value in self.options.items())
-        return f"cv_{self.model}({self.formula!r}, {len(self.data)} rows, {cv}{options})"
+        return f"{self.function}({self.formula!r}, {len(self.data)} rows, {cv}{options})"
 
     def run(self):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", regcv.RegcvWarning)
-            call = getattr(regcv, f"cv_{self.model}")
+            call = getattr(regcv, self.function)
             return call(self.formula, self.data, self.cv, **self.options)
 
 
@@ -106,7 +111,7 @@ def draw_factor(rng, blocks, rare):
     return pd.Categorical(values, rng.permutation(levels)) if rng.random() < 0.3 else values
 
 
-def draw_data(rng, n, scheme, binary):
+def draw_data(rng, n, scheme, model):
     data = pd.DataFrame({"fold": rng.integers(0, rng.integers(3, 7), n)})
     data["team"] = rng.integers(0, rng.integers(4, 10), n)
     data["year"] = rng.choice(np.sort(rng.choice(np.arange(1990, 2005), 8, replace=False)), n)
@@ -114,7 +119,7 @@ def draw_data(rng, n, scheme, binary):
     column = {"groups": "team", "rolling": "year", "holdout": "test"}.get(scheme, "fold")
     blocks = data[column].to_numpy()
     for name in "fg":
-        data[name] = draw_factor(rng, blocks, rare=not binary)
+        data[name] = draw_factor(rng, blocks, rare=model != "logit")
 
     # Firms of uneven size, some with one row. In two markets, no worker links the firms of both.
     firms = rng.integers(3, n // 5)
@@ -138,8 +143,14 @@ def draw_data(rng, n, scheme, binary):
     for name in ("f", "g", "firm", "worker"):
         codes = pd.factorize(data[name])[0]
         signal += rng.normal(size=codes.max() + 1)[codes]
-    if binary:
+    if model == "logit":
         return data.assign(y=(0.3 * signal + rng.logistic(size=n) > 0).astype(float))
+    if model == "poisson":  # zeros are rare enough that most problems have no level of them
+        return data.assign(y=rng.poisson(np.exp(2 + 0.3 * signal)).astype(float))
+    if model == "gamma":
+        return data.assign(y=rng.gamma(2, np.exp(rng.normal() + 0.3 * signal)))
+    if model == "binomial":
+        return data.assign(y=rng.binomial(6, 1 / (1 + np.exp(-0.3 * signal))) / 6)
     return data.assign(y=rng.normal(0, 10) + signal + rng.normal(size=n))
 
 
@@ -171,12 +182,12 @@ def draw_penalty(rng, problem):
 
 
 def draw_problem(rng):
-    model = pick(rng, "ols", "ols", "logit", *L1_RATIOS)
+    model = pick(rng, "ols", "ols", "logit", pick(rng, *FAMILIES), "poisson", *L1_RATIOS)
     scheme = pick(rng, "labels", "labels", "loo", "groups", "holdout", "rolling", "pairs")
     binary = model == "logit"
     n = int(rng.integers(25, 45) if scheme == "loo" else rng.integers(40, 120))
     n *= 2 if binary else 1
-    data = draw_data(rng, n, scheme, binary)
+    data = draw_data(rng, n, scheme, model)
 
     factors = pick(rng, "", "f", "f", "fg", "fg")
     contrasts = {name: pick(rng, "Treatment", "Treatment", "Sum", "Helmert") for name in factors}
@@ -200,7 +211,9 @@ def draw_problem(rng):
         options["weights"] = "w"
     elif rng.random() < 0.3:
         options["counts"] = "n"
-    if not binary and rng.random() < 0.5:
+    if model in FAMILIES:
+        options["family"] = model
+    if model not in ("logit", "binomial") and rng.random() < 0.5:
         several = ["firm", "worker"], ["worker", "team", "firm"], ["firm", "worker:shift"]
         options["absorb"] = pick(rng, "firm", "firm", "team", "worker:shift", *several)
     if model in L1_RATIOS:
@@ -308,6 +321,13 @@ def absorbed_cells(problem, rows):
     ]
 
 
+def effect_dummies(problem, rows, w):
+    """A centred column for each absorbed level that the training rows have."""
+    d = [with_unseen(dummies(cell, len(w)), w) for cell in absorbed_cells(problem, rows)]
+    d = np.hstack([np.empty((len(rows["y"]), 0)), *d])
+    return d - w @ d[: len(w)]
+
+
 def without_effects(problem, rows, w, z):
     """What is left of each column of z after fitting a constant and the absorbed effects.
 
@@ -315,11 +335,8 @@ def without_effects(problem, rows, w, z):
     """
     n = len(w)
     z = z - w @ z[:n]
-    if not problem.absorbed:
-        return z
-    d = np.hstack([with_unseen(dummies(cell, n), w) for cell in absorbed_cells(problem, rows)])
-    d = d - w @ d[:n]
-    return z - d @ least_squares(d, z, w)
+    d = effect_dummies(problem, rows, w)
+    return z - d @ least_squares(d, z, w) if problem.absorbed else z
 
 
 def row_space(x, w):
@@ -354,23 +371,24 @@ def ols(x, y, numeric, w):
     return np.where(determined(x, w), fitted, np.nan)
 
 
-def logit(x, y, offset, numeric, w):
+def likelihood(model, x, effects, y, offset, numeric, w):
     """Newton's method. Under separation it does not converge, and the answer is NaN."""
     n, x = len(w), drop_aliased(x, numeric, w)
-    x = np.column_stack([np.ones(len(x)), x])
-    eta = offset.astype(float)
-    for _ in range(25):
-        p = 1 / (1 + np.exp(-eta[:n]))
-        step = x @ least_squares(x, ((y[:n] - p) / (p * (1 - p)))[:, None], w * p * (1 - p))[:, 0]
-        eta += step
+    known, x = determined(x, w), np.column_stack([np.ones(len(x)), x, effects])
+    logistic, y = model in ("logit", "binomial"), y[:n]
+    eta = offset + (0.0 if logistic else np.log(w @ y))
+    for _ in range(40):
+        mean = 1 / (1 + np.exp(-eta[:n])) if logistic else np.exp(eta[:n])
+        score, curvature = y - mean, mean * (1 - mean) if logistic else mean
+        if model == "gamma":
+            score, curvature = y / mean - 1, y / mean
+        step = x @ least_squares(x, (score / curvature)[:, None], w * curvature)[:, 0]
+        eta += step / max(np.abs(step[:n]).max() / 2, 1)
         if np.abs(eta[:n]).max() > 15:
             break
         if np.abs(step[:n]).max() < 1e-10:
-            return np.where(
-                determined(x, w) & (abs(eta[n:]) < 15),
-                1 / (1 + np.exp(-eta[n:].clip(-15, 15))),
-                np.nan,
-            )
+            odds = np.exp(eta[n:].clip(-15, 15))
+            return np.where(known & (abs(eta[n:]) < 15), odds / (1 + logistic * odds), np.nan)
     return np.full(len(x) - n, np.nan)
 
 
@@ -433,8 +451,9 @@ def refit(problem, rows, train, test):
     y[n:] = 0  # the validation rows' responses are out of reach from here on
     left = without_effects(problem, rows, w, np.column_stack([x / sd, y - rows["o"]]))
     x, effects_and_offset = left[:, :-1], -left[n:, -1]
-    if problem.model == "logit":
-        return logit(x, y, rows["o"], numeric, w)[None]
+    if problem.model in ("logit", *FAMILIES):
+        effects = effect_dummies(problem, rows, w)
+        return likelihood(problem.model, x, effects, y, rows["o"], numeric, w)[None]
     if problem.model == "ols":
         return effects_and_offset + ols(x, left[:n, -1], numeric, w)[None]
     scale = 1 if problem.options.get("standardize", True) else sd
@@ -443,6 +462,21 @@ def refit(problem, rows, train, test):
 
 
 # The comparison
+
+
+def losses(model, y, mean):
+    def divergence(a, b):
+        return a * np.log(np.where(a > 0, a, 1) / b)
+
+    if model == "logit":
+        return -np.log(np.where(y == 1, mean, 1 - mean))
+    if model == "poisson":
+        return 2 * (divergence(y, mean) - y + mean)
+    if model == "gamma":
+        return 2 * (y / mean - 1 - np.log(y / mean))
+    if model == "binomial":
+        return 2 * (divergence(y, mean) + divergence(1 - y, 1 - mean))
+    return (y - mean) ** 2
 
 
 def refit_all(problem):
@@ -455,10 +489,7 @@ def refit_all(problem):
     held = np.concatenate([test for _, test in splits])
     predicted = np.hstack([refit(problem, rows, train, test) for train, test in splits])
     y, position = rows["y"][held], rows["position"][held]
-    if problem.model == "logit":
-        loss = -np.log(np.where(y == 1, predicted, 1 - predicted))
-    else:
-        loss = (y - predicted) ** 2
+    loss = losses(problem.model, y, predicted)
     times = np.bincount(position, minlength=len(problem.data))
     sums = np.array([np.bincount(position, p, len(times)) for p in predicted])
     means = sums / np.where(times > 0, times, np.nan)
@@ -479,7 +510,7 @@ def compare(problem):
         chosen, path = problem.options["alphas"].index(result.alpha), result.path["mse"].to_numpy()
         gaps = {"path": gap(path, errors), "least error": gap(result.mse, errors.min())}
     else:
-        error = result.log_loss if problem.model == "logit" else result.mse
+        error = getattr(result, {"ols": "mse", "logit": "log_loss"}.get(problem.model, "deviance"))
         chosen, gaps = 0, {"CV error": gap(error, errors[0])}
     got = result.predictions.to_numpy()
     gaps["predictions"] = gap(got, predictions[chosen])

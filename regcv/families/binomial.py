@@ -37,7 +37,10 @@ class Binomial(Deviance):
         return (1.0 - y) * success - y * failure, success * failure  # exact in both tails
 
     def one_observation(self, y: Floats, weights: Floats) -> float:
-        return smallest_count(weights * np.array([y, 1.0 - y]), weights)
+        outcomes = weights * np.array([y, 1.0 - y])
+        if not outcomes.any(axis=1).all():  # as in `baseline_predictor`, a row then counts as one
+            return super().one_observation(y, weights)
+        return smallest_count(outcomes, weights)
 
     def outside(self, y: Floats) -> Mask:
         return (y < 0) | (y > 1)
