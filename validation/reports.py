@@ -19,13 +19,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from playwright.sync_api import Browser, sync_playwright
-from statsmodels.datasets import anes96, engel, fair, grunfeld, macrodata, statecrime
+from statsmodels.datasets import anes96, engel, fair, grunfeld, macrodata, randhie, statecrime
 
-from regcv import RegcvWarning, Rolling, compare, cv_lasso, cv_logit, cv_ols
+from regcv import (
+    RegcvWarning,
+    Rolling,
+    compare,
+    cv_glm,
+    cv_lasso,
+    cv_logit,
+    cv_ols,
+    cv_subset,
+    double_lasso,
+)
 
 AWKWARD = ["<b>", "R&D_5%", "a|b", "$x$", "città"]
 SCREENS = {"desktop": 1280, "phone": 375}
 MOST_BYTES = 2_000_000
+MOST_LINES = 35  # of a summary; the aim is 30, and notes may add a few
 WRAPPER = r"""\documentclass{article}
 \usepackage[margin=25mm]{geometry}\usepackage{booktabs,graphicx}
 \begin{document}\input{%s}\end{document}
@@ -41,7 +52,7 @@ def simulated(n: int, p: int) -> pd.DataFrame:
 def results() -> Iterator[tuple[str, Any]]:
     votes, firms, macro, states, food, couples = (
         source.load_pandas().data
-        for source in (anes96, grunfeld, macrodata, statecrime, engel, fair)
+        for source in (anes96, grunfeld, macrodata, randhie, statecrime, engel, fair)
     )
     macro["date"] = pd.period_range("1959Q1", periods=len(macro), freq="Q")
     couples["affair"] = np.where(couples.pop("affairs") > 0, "yes", "no")
@@ -49,8 +60,31 @@ def results() -> Iterator[tuple[str, Any]]:
     yield "ols", cv_ols("selfLR ~ PID + age + C(educ) + np.log(income)", votes)
     yield "overfit", cv_ols("foodexp ~ poly(income, 3)", food)
     yield "grouped", cv_ols("invest ~ value + capital", firms, cv=5, groups="firm")
-    forecast = "infl ~ infl.shift(1) + unemp.shift(1) + tbilrate.shift(1)"
+    forecast = "infl ~ lag(infl, 1) + lag(unemp, 1) + tbilrate"
     yield "rolling", cv_ols(forecast, macro.set_index("date"), cv=Rolling("date"))
+    lags = {f"AR({k})": f"unemp ~ lag(unemp, range(1, {k + 1}))" for k in (1, 2, 4)}
+    yield "forecasts", compare(lags, macro, Rolling("date"))
+    invest = "invest ~ value + capital + year"
+    effects = {"Pooled": invest, "Firm": cv_ols(invest, firms, absorb="firm")}
+    effects["Two-way"] = cv_ols(invest, firms, absorb=["firm", "year"])
+    yield "effects", effects["Two-way"]
+    yield "panels", compare(effects, firms)
+    visits = randhie.load_pandas().data[::5]
+    yield "poisson", cv_glm("mdvis ~ .", visits, family="poisson")
+    yield (
+        "lasso-poisson",
+        cv_glm("mdvis ~ .", visits, family="poisson", penalty="lasso", rule="bic"),
+    )
+    ideology = "selfLR ~ PID + age + C(educ) + TVnews + income"
+    yield "subset", cv_subset(ideology, votes, keep=["age"])
+    yield "group-lasso", cv_lasso(ideology, votes, by_term=True)
+    yield "double-lasso", double_lasso("selfLR ~ (age + educ + income) ** 2", votes, "TVnews")
+    yield (
+        "many",
+        compare(
+            [f"selfLR ~ poly(PID, {k}) + {x}" for k in range(1, 6) for x in ("age", "educ")], votes
+        ),
+    )
     lasso = cv_lasso("murder ~ .", states, unpenalized=["poverty"], rule="1se")
     yield "lasso", lasso
     yield "nested", lasso.nested(5)
@@ -103,13 +137,19 @@ def latex_problems(fragment: Path) -> Iterator[str]:
     yield from re.findall(r"Overfull \\[hv]box.*", run.stdout)
 
 
+def summary_problems(summary: str) -> Iterator[str]:
+    lines = summary.splitlines()
+    if len(lines) > MOST_LINES or max(map(len, lines)) > 80:
+        yield f"has a summary of {len(lines)} lines, {max(map(len, lines))} columns wide"
+
+
 def large_problems(folder: Path) -> Iterator[str]:
     data = simulated(1_000_000, 20)
     for call in (cv_ols, cv_lasso):
-        result, start = call("y ~ .", data, progress=False), time.perf_counter()
+        result, start = call("y ~ .", data, progress=False), time.process_time()
         size = result.report(folder / f"large-{call.__name__}.html").stat().st_size
-        seconds = time.perf_counter() - start
-        print(f"{call.__name__}, 1,000,000 x 20: {size / 1000:,.0f} kB in {seconds:.1f} s")
+        seconds = time.process_time() - start
+        print(f"{call.__name__}, 1,000,000 x 20: {size / 1000:,.0f} kB in {seconds:.1f} CPU s")
         if size > MOST_BYTES:
             yield f"The {call.__name__} report on 1,000,000 rows has {size:,} bytes."
 
@@ -124,8 +164,11 @@ def main(folder: Path) -> int:
             page, _, fragment = (
                 result.report(folder / f"{name}.{s}") for s in ("html", "md", "tex")
             )
+            table = folder / f"{name}-table.tex"
+            result.to_latex(table, caption=f"The {name} table", label=f"tab:{name}")
             found = [*browser_problems(browser, page), *latex_problems(fragment)]
-            print(f"{name:12} {page.stat().st_size / 1000:4.0f} kB  {'FAILED' if found else 'ok'}")
+            found += [*latex_problems(table), *summary_problems(result.summary())]
+            print(f"{name:14} {page.stat().st_size / 1000:4.0f} kB  {'FAILED' if found else 'ok'}")
             problems += [f"{name}: {problem}" for problem in found]
     problems += large_problems(folder)
     print(*problems, sep="\n")

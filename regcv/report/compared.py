@@ -146,13 +146,13 @@ class ComparisonView(View):
         comparison, common = self.comparison, self.common
         yield (
             f"We compared {counted(len(self.models), 'model')} of {comparison.response} on the "
-            f"same {wording.sample(common.validation)}, and on the same splits."
+            f"same {wording.sample(common.job, common.data)}, and on the same splits."
         )
         validation = wording.cross_validation(common.run.splits, comparison.seed)
         yield f"Prediction error was the {self.measure} in {validation}."
         yield wording.weighting(common.job)
         if self._tuned:
-            yield "Penalties and subsets were chosen again within each training set."
+            yield "The choice of penalty or terms was made again in each training set."
         if any(model.response != comparison.response for model in self.models.values()):
             yield (
                 "Predictions of a transformed response were converted back by Duan's smearing "
@@ -211,9 +211,11 @@ class ComparisonView(View):
         return [name for name, model in self.models.items() if model.selection.optimistic]
 
     def _setting(self) -> Facts:
-        comparison = self.comparison
-        dropped = comparison.dropped.to_dict()
-        return Facts(wording.setting(self.common.validation, dropped, comparison.scheme))
+        comparison, common = self.comparison, self.common
+        rows = wording.rows_used(common.job, common.data, comparison.dropped.to_dict())
+        return Facts(
+            [("Rows", rows), ("Scheme", wording.scheme(common.run.splits, comparison.seed))]
+        )
 
     def _tests(self, quick: bool) -> Facts:
         """With ``quick`` there is no finding above, so the best and simplest models are named."""

@@ -15,6 +15,7 @@ from regcv.report.sections.section import Section
 from regcv.report.sections.splits import ErrorBySplit, Scheme
 from regcv.report.subject import Measures, Subject
 from regcv.results import Result, validation_of
+from regcv.validate.selection import ChosenInEachSplit
 
 _BY_LOSS = {
     "mse": Measures(
@@ -37,9 +38,9 @@ _BY_LOSS = {
     ),
     "deviance": Measures(
         loss="mean deviance",
-        quoted="a mean deviance",
+        quoted="a deviance",
         root=False,
-        explained="Explained",
+        explained="Share explained",
         columns={},
         costly_columns={"RMSE": "rmse", "MAE": "mae"},
         others={"usual SE of the deviance": "se"},
@@ -48,7 +49,9 @@ _BY_LOSS = {
 
 
 def subject_of(result: Result) -> Subject:
-    return Subject(result, _BY_LOSS[validation_of(result).run.family.loss_name])
+    validation = validation_of(result)
+    nested = isinstance(validation.selection, ChosenInEachSplit)
+    return Subject(result, _BY_LOSS[validation.run.family.loss_name], nested)
 
 
 def sections_of(subject: Subject) -> list[Section]:

@@ -25,14 +25,14 @@ _WIDTH = 76
 _MOST_WRITTEN = 100  # values of a list or dict
 
 
-def code_for(validation: Validation) -> str:
+def code_for(validation: Validation, nested: bool) -> str:
     """The code for one model, or for the nested validation of one."""
     job, script = validation.job, Script([validation.job])
     assert job.call is not None  # every public call records itself
     code = script.call(job.call)
     if "models" in job.call.arguments:
         return script.text(code) + "\n# This model is among result.results."
-    if validation.selection.choices_by_split():
+    if nested:
         outer = validation.run.splits.scheme
         code += f".nested({script.value('outer', outer) if outer else ''})"
     return script.text(code)

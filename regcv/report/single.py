@@ -71,7 +71,7 @@ class ResultView(View):
         return (sentence for section in self.sections for sentence in section.methods())
 
     def code(self) -> str:
-        return code_for(self.subject.validation)
+        return code_for(self.subject.validation, self.subject.nested)
 
     def model_columns(self) -> tuple[list[ModelColumn], str]:
         subject = self.subject
@@ -82,9 +82,12 @@ class ResultView(View):
         return [column], sentences([subject.coefficients.remark, about_cv_error([subject])])
 
     def _facts(self, longest_formula: int) -> Facts:
-        result = self.subject.result
-        pairs = [("Formula", clipped(result.formula, longest_formula))]
-        pairs += wording.setting(self.subject.validation, result.dropped.to_dict(), result.scheme)
+        subject, result = self.subject, self.subject.result
+        pairs = [
+            ("Formula", clipped(result.formula, longest_formula)),
+            ("Rows", wording.rows_used(subject.job, subject.data, subject.data.dropped)),
+            ("Scheme", wording.scheme(subject.run.splits, result.seed, result.scheme)),
+        ]
         return Facts([*pairs, *(pair for section in self.sections for pair in section.facts())])
 
 
@@ -107,8 +110,8 @@ def about_cv_error(models: list[Subject]) -> str:
     text = f"The CV error is from {wording.cross_validation(judged.run.splits, judged.job.seed)}."
     if any(isinstance(model.honest, Unavailable) for model in models):
         return f"{text} It is optimistic, as the same splits chose the model."
-    if any(model.judged.selection.choices_by_split() for model in models):
-        return f"{text} Penalties and subsets were chosen again in each training set."
+    if any(model.judged.nested for model in models):
+        return f"{text} The choice of penalty or terms was made again in each training set."
     return text
 
 

@@ -51,7 +51,9 @@ class Coefficients:
 
 
 class Subject:
-    def __init__(self, result: Result, measures: Measures) -> None:
+    def __init__(self, result: Result, measures: Measures, nested: bool) -> None:
+        """``nested`` says that the result came from ``nested()``."""
+        self.nested = nested
         self.result, self.measures, self.validation = result, measures, validation_of(result)
         self.job, self.run = self.validation.job, self.validation.run
         self.data, self.selection = self.validation.data, self.validation.selection
@@ -65,7 +67,11 @@ class Subject:
 
         def compute() -> Subject:
             honest = self.validation.honest
-            return self if honest is self.validation else Subject(result_of(honest), self.measures)
+            return (
+                self
+                if honest is self.validation
+                else Subject(result_of(honest), self.measures, True)
+            )
 
         return attempt(compute)
 

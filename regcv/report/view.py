@@ -18,6 +18,7 @@ from platform import python_version
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from regcv.errors import RegcvError
+from regcv.files import destination, write_text
 from regcv.report import figures
 from regcv.report.document import (
     Bullets,
@@ -30,10 +31,10 @@ from regcv.report.document import (
     Paragraph,
     Table,
 )
-from regcv.report.formats.files import destination, write, write_text
 from regcv.report.formats.html import to_html_fragment
 from regcv.report.formats.latex import to_latex_float
 from regcv.report.formats.text import to_text
+from regcv.report.formats.writing import write
 from regcv.report.journal import ModelColumn, journal_table
 from regcv.report.phrases import sentences, without_advice
 

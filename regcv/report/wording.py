@@ -1,16 +1,17 @@
-"""How a call's data, splits and standard errors are described, for one model or several."""
+"""How a call's data, splits and baselines are described, for one model or several."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
+from regcv.data.data import Data
 from regcv.formula.naming import counted, listed
 from regcv.inference.overfit.wording import against, p_equals
 from regcv.report.phrases import capital
 from regcv.splits import Rolling, Splits
 from regcv.validate.job import Job, column_names
-from regcv.validate.validation import Validation
 
 Lines = list[tuple[str, str]]  # the (label, value) pairs of a `Facts`
 
@@ -26,18 +27,19 @@ def specification(job: Job) -> str:
     return job.formula.text + (f", absorbing {absorbed}" if absorbed else "")
 
 
-def setting(validation: Validation, dropped: Mapping[Hashable, int], scheme: str) -> Lines:
-    """The rows, weights and splits. ``dropped`` counts the rows lost to each variable."""
-    job, data = validation.job, validation.data
-    rows = f"{data.n:,}" + (f" (counts: {_name(job.counts)})" if job.counts is not None else "")
+def rows_used(job: Job, data: Data, dropped: Mapping[Any, int]) -> str:
+    """The rows used and lost, and any weights. ``dropped`` counts those lost to each variable."""
+    text = f"{data.n:,}" + (f" (counts: {_name(job.counts)})" if job.counts is not None else "")
     if data.rows_dropped:
         causes = listed(f"{name}: {count:,}" for name, count in dropped.items())
-        rows += f" used, {data.rows_dropped:,} dropped for {_why_dropped(job)}"
-        rows += f" ({causes})" if causes else ""
-    if job.weights is not None:
-        rows += f"; weights: {_name(job.weights)}"
-    seed = f", seed {job.seed}" if validation.run.splits.random else ""
-    return [("Rows", rows), ("Scheme", scheme + seed)]
+        text += f" used, {data.rows_dropped:,} dropped for {_why_dropped(job)}"
+        text += f" ({causes})" if causes else ""
+    return text if job.weights is None else f"{text}; weights: {_name(job.weights)}"
+
+
+def scheme(splits: Splits, seed: int, description: str = "") -> str:
+    """The splits' own description, or another, with the seed if it matters."""
+    return (description or splits.description) + f", seed {seed}" * splits.random
 
 
 def new_cases(splits: Splits) -> str:
@@ -66,12 +68,11 @@ def conditional_forecast(later: Sequence[str]) -> str:
     return text if later else ""
 
 
-def sample(validation: Validation) -> str:
+def sample(job: Job, data: Data) -> str:
     """Such as "48 observations, after dropping 3 rows with missing values"."""
-    data = validation.data
     dropped = f", after dropping {counted(data.rows_dropped, 'row')} with "
     return counted(data.n, "observation") + (
-        dropped + _why_dropped(validation.job) if data.rows_dropped else ""
+        dropped + _why_dropped(job) if data.rows_dropped else ""
     )
 
 
@@ -85,12 +86,14 @@ def weighting(job: Job) -> str:
 
 def cross_validation(splits: Splits, seed: int) -> str:
     """The splits in words that complete "The error was estimated by ..."."""
-    if isinstance(scheme := splits.scheme, Rolling):
-        past = f"the latest {counted(scheme.window, 'period')}" if scheme.window else "all periods"
+    if isinstance(rolling := splits.scheme, Rolling):
+        past = (
+            f"the latest {counted(rolling.window, 'period')}" if rolling.window else "all periods"
+        )
         return (
-            f"rolling-origin validation{naming('over', scheme.time)}: at each of "
+            f"rolling-origin validation{naming('over', rolling.time)}: at each of "
             f"{counted(len(splits), 'origin')}, a fit to {past} up to the origin predicted "
-            f"{counted(scheme.horizon, 'period')} ahead"
+            f"{counted(rolling.horizon, 'period')} ahead"
         )
     head, *details = splits.description.split(", ")
     name = "cross-validation"

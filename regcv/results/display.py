@@ -50,6 +50,7 @@ class Displayed:
             For one model: "predictions", "forecasts", "cumulative", "splits", "groups", "scheme",
             "ratio", "terms", "curve", "paths", "selection", "roc", "calibration" or "confusion".
             For a comparison: "differences", "cumulative", "complexity", "scheme" or "bubbles".
+            For ``double_lasso``: "estimates".
             Each result has the kinds that apply to it, and a default.
         ax : matplotlib Axes, optional
             Where to draw. The default is a new pyplot figure.

@@ -13,8 +13,8 @@ from regcv.errors import RegcvError
 from regcv.report import figures
 from regcv.report.document import Document, Figure
 from regcv.report.figures.style import short_names
-from regcv.report.formats.files import write
 from regcv.report.formats.images import SIZE, image
+from regcv.report.formats.writing import write
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -19,9 +19,9 @@ from regcv.report.document import (
     Heading,
     Paragraph,
 )
-from regcv.report.formats.files import write
 from regcv.report.formats.html import to_html_fragment
 from regcv.report.formats.latex import to_latex
+from regcv.report.formats.writing import write
 from regcv.report.tables import from_frame
 
 AWKWARD = [

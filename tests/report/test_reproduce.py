@@ -10,13 +10,16 @@ from regcv import (
     KFold,
     LeavePairOut,
     LeavePOut,
+    Plugin,
     Rolling,
     compare,
     cv_elastic_net,
+    cv_glm,
     cv_lasso,
     cv_logit,
     cv_ols,
     cv_ridge,
+    cv_subset,
 )
 from regcv.results.display import view
 
@@ -37,6 +40,10 @@ CALLS = [
     lambda d: cv_lasso(F, d, 3, alphas=5).nested(),
     lambda d: cv_lasso(F, d, 3, alphas=5).nested(KFold(3, repeats=2)),
     lambda d: cv_ridge(F, d, 3, alphas=5).nested(Holdout(0.25)),
+    lambda d: cv_lasso(F, d, 3, rule=Plugin(c=0.5), absorb=["year", "fold"], cluster="firm"),
+    lambda d: cv_lasso(F, d, 3, alphas=5).at("bic"),
+    lambda d: cv_subset(F, d, 3, keep=["x2"]).at(2),
+    lambda d: cv_glm("w ~ x1", d, 3, family="gamma"),
     lambda d: cv_logit(YES, d, LeavePairOut(samples=9), link="probit", positive=0, threshold=0.3),
     lambda d: cv_logit(YES, d, 3, penalty="elastic_net", alphas=4),
 ]

@@ -16,10 +16,12 @@ from regcv import (
     RegcvWarning,
     Rolling,
     compare,
+    cv_glm,
     cv_lasso,
     cv_logit,
     cv_ols,
     cv_ridge,
+    cv_subset,
 )
 from regcv.inference import sandwich
 from regcv.report.digits import number
@@ -52,6 +54,10 @@ RESULTS = {
     "pairs": lambda d: cv_logit(YES, d, LeavePairOut(samples=20)),
     "separated": lambda d: cv_logit("yes ~ x1", d.assign(yes=d.x1 > 0), 3),
     "lasso logit": lambda d: cv_logit(YES, d, 3, penalty="lasso", alphas=4),
+    "plug-in": lambda d: cv_lasso(F, d, 4, rule="plugin", absorb="year"),
+    "subset": lambda d: cv_subset(F, d, 4, keep=["x2"]),
+    "poisson": lambda d: cv_glm("w ~ x1 + offset(x2 / 9)", d, 3, family="poisson"),
+    "forecasts": lambda d: compare(["y ~ x1", F], d, Rolling("year")),
     "compared": lambda d: compare(["y ~ x1", F, cv_ridge(F, d, alphas=4)], d, 4),
     "alone": lambda d: compare(["y ~ x1"], d),
     "classifiers": lambda d: compare({1: "yes ~ x1", 2: cv_logit(YES, d)}, d, 4),
@@ -94,7 +100,9 @@ def test_every_result_is_shown_without_a_warning(name, data):
     assert not re.search(r"\w\(\)|[a-z]{2}=|cv_[a-z]", text.partition("To reproduce")[0])
 
 
-@pytest.mark.parametrize("name", ["grouped", "empty", "lasso logit", "classifiers"])
+@pytest.mark.parametrize(
+    "name", ["grouped", "rolling", "empty", "subset", "lasso logit", "classifiers", "forecasts"]
+)
 def test_every_kind_of_plot_has_labelled_axes(name, data):
     result = RESULTS[name](data)
     for kind in view(result).plots:
@@ -108,6 +116,7 @@ def test_every_kind_of_plot_has_labelled_axes(name, data):
     [
         ("ols", "Held-out prediction"),
         ("rolling", "year"),
+        ("subset", "Number of terms"),
         ("ridge", "Penalty (alpha)"),
         ("logit", "False-positive rate"),
         ("logit loo", "Held-out probability"),

@@ -187,7 +187,7 @@ class ChoiceInEachSplit(Section):
     """The rule, and how each training set applies it for itself."""
 
     def essentials(self, quick: bool) -> Iterator[Element]:
-        if self.subject.selection.choices_by_split():  # a nested result has no choice of its own
+        if self.subject.nested:  # such a result has no choice of its own
             yield from self.details()
 
     def details(self) -> Iterator[Element]:

@@ -83,7 +83,7 @@ class PredictionError(Section):
         rows = {"Training": of_loss(subject.validation.train_loss)}
         columns = {**measures.columns, **({} if quick else measures.costly_columns)}
         for one in dict.fromkeys([subject, judged]):
-            label = "Nested validation" if one.selection.choices_by_split() else "Validation"
+            label = "Nested validation" if one.nested else "Validation"
             label = "Chosen model (optimistic)" if one.selection.optimistic else label
             rows[label] = of_loss(one.validation.loss, one) | one.measured(columns)
         first, *others = judged.validation.baselines
@@ -95,11 +95,13 @@ class PredictionError(Section):
     def methods(self) -> Iterator[str]:
         subject, job, judged = self.subject, self.subject.job, self.subject.judged
         terms = listed([":".join(term) for term in job.formula.terms], 15) or "a constant"
-        extras = [f"the offset {offset}" for offset in job.formula.offsets]
+        name = job.method.name
+        extras = [f"the fixed term {offset}" for offset in job.formula.offsets]
         extras += ["no intercept"] * (not job.formula.intercept and not job.absorb)
         yield (
-            f"We fitted {subject.response} on {terms}{', with ' * bool(extras)}{joined(extras)} "
-            f"by {job.method.name}, using {wording.sample(subject.validation)}."
+            f"We fitted {'an' if name[0] in 'aeiouO' else 'a'} {name} regression "
+            f"of {subject.response} on {terms}{', with ' * bool(extras)}{joined(extras)}, "
+            f"using {wording.sample(job, subject.data)}."
         )
         yield wording.weighting(job)
         yield (
