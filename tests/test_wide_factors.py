@@ -87,7 +87,7 @@ def test_conjugate_gradients_find_the_fit_and_the_aliased_columns(monkeypatch, t
 
 
 def test_leave_one_out_and_the_determinant_need_no_dense_basis(monkeypatch):
-    monkeypatch.setattr(sparse_moments, "MAX_DENSE", 0)
+    monkeypatch.setattr(sparse_moments, "MAX_PRODUCTS", 0)
     frame, terms = panel(), "C(firm) * x + C(region)"
     result = cv_ols(f"y ~ {terms}", frame, "loo", weights="w")
     x, root = np.asarray(patsy.dmatrix(terms, frame)), np.sqrt(frame.w.to_numpy())

@@ -209,13 +209,16 @@ class Rows:
 
         `cells` has the cell of each row. Rows in cell `count` are skipped.
         """
-        d, read, tally = len(self.shift), self.read, self.tally(cells, count)
+        d, read = len(self.shift), self.read
+        # Dense columns are a design that exists already, but categorical ones can be any size.
+        if isinstance(read, BlockReader) and (rooted or not self.has_sparse_moments):
+            refuse_dense_products(count, d)
+        tally = self.tally(cells, count)
         labels = np.zeros(len(self), np.uint8) if cells is None else cells
         source = None
         if d >= MANY_COLUMNS and count <= _TRACEABLE_CELLS and self.stays_in_memory:
             source = RowSource(partial(self._products_with, labels), np.eye(count)[:, None])
         if rooted or not isinstance(read, BlockReader) or not can_tabulate(read):
-            refuse_dense_products(count if isinstance(read, BlockReader) else 1, d)
             products = self._dense_products(rooted, labels, count)
             return Moments(products, rooted, tally, self.shift, self.spread, source)
         inside = labels < count

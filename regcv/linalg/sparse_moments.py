@@ -10,18 +10,21 @@ import numpy as np
 
 from regcv.arrays import Floats, Ints
 from regcv.errors import RegcvError
-from regcv.linalg.blocks import MAX_DENSE
 from regcv.linalg.crosstab import Pattern
 from regcv.linalg.moments import ImpreciseError, Moments, RowSource
 from regcv.linalg.recoding import Recoding
 
+MAX_PRODUCTS = 400_000_000  # numbers (3.2 GB) in dense cross-products of wide factor terms
+_WORKING_COPIES = 7  # matrices of that size which a dense solution needs besides
+
 
 def refuse_dense_products(count: int, d: int) -> None:
     """Refuse `count` matrices of all the cross-products of d columns, if they are too large."""
-    if count * d * d > MAX_DENSE:
+    size = (count + _WORKING_COPIES) * d * d
+    if size > MAX_PRODUCTS:
         raise RegcvError(
-            f"This needs all the cross-products of {d - 2:,} columns ({count * d * d * 8e-9:,.1f} "
-            f"GB), past the limit of {MAX_DENSE * 8e-9:.1f} GB. Pass the factor with the most "
+            f"This needs all the cross-products of {d - 2:,} columns ({size * 8e-9:,.1f} GB), "
+            f"past the limit of {MAX_PRODUCTS * 8e-9:.1f} GB. Pass the factor with the most "
             "levels as absorb=, or use fewer terms. If numeric columns are nearly collinear, as "
             "raw powers of a year are, centring them or writing poly() may be enough."
         )
@@ -58,7 +61,7 @@ class SparseMoments(Moments):
         return self.pattern.matrix(self.values[s, 0])
 
     def products_of(self, columns: Ints) -> Floats:
-        if self.weight.size * len(columns) * self.pattern.size > MAX_DENSE:
+        if 2 * len(columns) > self.pattern.size:
             refuse_dense_products(self.weight.size, self.pattern.size)
         return np.array([self.pattern.matrix(v[0], columns).toarray() for v in self.values])
 
