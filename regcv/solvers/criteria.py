@@ -1,7 +1,7 @@
 """Information criteria, by which each training set chooses its own candidate along a path.
 
 A criterion is a measure of fit plus a charge for the degrees of freedom. The measure is the
-deviance or, where the family's dispersion is estimated, n · log(mean loss).
+deviance or, where a dispersion is estimated, n · log(mean loss).
 """
 
 from __future__ import annotations
@@ -54,7 +54,8 @@ class ByCriterion:
     path: Comparable
     charge: Charge
     size: int | None = None  # of each training set's own grid; None for the path's own values
-    trials: float = 1.0  # how many observations a weight of 1 stands for
+    # How many observations a row stands for on average, or None if a dispersion is estimated.
+    trials: float | None = None
     # Counts the absorbed effects of a training set, which must then come as Rows.
     effects: Callable[[Rows], int] | None = None
 
@@ -92,11 +93,11 @@ class ByCriterion:
         """(S, L) the criterion."""
         n, mean = found.rows[:, None], found.losses / found.weight[:, None]
         measure: Floats
-        if self.family.estimates_dispersion:
+        if self.trials is None:
             measure = n * np.log(np.maximum(mean, EXACT * mean[:, :1] + 1e-300))
         else:
-            measure = self.family.deviance_per_loss * self.trials * mean
-            measure *= found.weight[:, None] if self.family.weights_are_trials else n
+            total = found.weight[:, None] if self.family.weights_are_trials else n
+            measure = self.family.deviance_per_loss * self.trials * total * mean
         df = found.df if self.effects is None else found.df + self.effects(training)
         return np.where(np.isnan(found.values), np.inf, measure + self.charge(df, n, found.columns))
 

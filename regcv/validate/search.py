@@ -217,11 +217,23 @@ class Search(ABC):
 
     def _judge(self, criterion: Criterion, values: Floats | None, counted: bool) -> ByCriterion:
         """With `counted`, the degrees of freedom include any absorbed effects."""
-        data, trials = self.data, 1.0
-        if data.family.weights_are_trials and data.design.weights is not None:
-            trials = float(data.design.weights.mean())
-        effects = self._effects if counted and data.absorber else None
-        return ByCriterion(self.solver(values), criterion.charge, self.grid_size, trials, effects)
+        effects = self._effects if counted and self.data.absorber else None
+        solver, trials = self.solver(values), self._trials
+        return ByCriterion(solver, criterion.charge, self.grid_size, trials, effects)
+
+    @cached_property
+    def _trials(self) -> float | None:
+        """The mean number of observations in a row, or None if the loss has no scale of its own.
+
+        A deviance has one only for counts. For amounts or shares it depends on their units.
+        """
+        if self.data.family.estimates_dispersion:
+            return None
+        design, trials = self.data.design, np.ones(1)
+        if self.data.family.weights_are_trials and design.weights is not None:
+            trials = design.weights
+        counts = design.response * trials
+        return float(trials.mean()) if np.abs(counts - counts.round()).max() < 1e-6 else None
 
     def _effects(self, rows: Rows) -> int:
         return self.data.absorber.factors.equations(rows.index, rows.weights).rank - 1

@@ -38,10 +38,10 @@ def violation(formula, frame, params, alpha, ratio=1.0, v=None, w=None, mean=lam
 def test_the_path_is_optimal(panel, ratio, w):
     v, formula = {"b": 0, "k": 0.5}, f"y ~ {TERMS}"
     result = cv_elastic_net(
-        formula, panel, 3, l1_ratio=ratio, by_term=True, alphas=12, penalty_weights=v, weights=w
+        formula, panel, 3, l1_ratio=ratio, by_term=True, penalty_weights=v, weights=w
     )
     path = result.coef_path
-    found = [violation(formula, panel, path.loc[a], a, ratio, v, w) for a in path.index]
+    found = [violation(formula, panel, path.loc[a], a, ratio, v, w) for a in path.index[::9]]
     assert max(gap for gap, _ in found) < 1e-9
     assert found[0][1] == ["b"]
     assert len(found[-1][1]) == 5

@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from scipy.stats import norm
 from sklearn.linear_model import ElasticNet, Lasso, LogisticRegression
 
-from regcv import RegcvError, cv_elastic_net, cv_lasso, cv_logit, cv_ols, cv_ridge
+from regcv import RegcvError, cv_elastic_net, cv_glm, cv_lasso, cv_logit, cv_ols, cv_ridge
 from regcv.model.selectors import Plugin
 
 NAMES = list("abcdefh")
@@ -156,6 +157,28 @@ def test_a_logit_is_chosen_by_its_deviance(panel):
     result = cv_logit(formula, panel, "fold", penalty="lasso", alphas=alphas, rule="bic")
     np.testing.assert_allclose(result.path["bic"][1:], expected[1:], rtol=1e-7)
     assert result.alpha == alphas[np.argmin(expected)]
+
+
+@pytest.mark.parametrize(
+    ("response", "family", "counts"),
+    [
+        ("np.round(np.exp(y / 3))", "poisson", True),
+        ("np.exp(y / 3)", "poisson", False),
+        ("np.exp(y / 3)", "gamma", False),
+        ("I(hits / trials)", "binomial", True),
+    ],
+)
+def test_a_deviance_is_taken_as_it_is_only_for_counts(panel, response, family, counts):
+    frame = panel.assign(trials=3 + panel["fold"], hits=panel["yes"] + (panel["y"] > 0))
+    weights = frame["trials"] if family == "binomial" else None
+    formula, options = f"{response} ~ a + b + c", {"alphas": [0], "rule": "aic"}
+    result = cv_glm(formula, frame, 2, family=family, penalty="lasso", weights=weights, **options)
+    kinds = sm.families
+    kind = {"poisson": kinds.Poisson(), "gamma": kinds.Gamma(kinds.links.Log())}
+    kind = kind.get(family, kinds.Binomial())
+    deviance = sm.GLM.from_formula(formula, frame, family=kind, var_weights=weights).fit().deviance
+    measure = deviance if counts else 240 * np.log(deviance / 240)
+    assert result.path["aic"].item() == pytest.approx(measure + 2 * 4)
 
 
 @pytest.mark.parametrize("rule", ["bic", "plugin", "logit"])

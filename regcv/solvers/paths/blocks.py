@@ -139,19 +139,14 @@ class BlockDescent:
         scale = np.abs(self.matrix @ target if self.from_rows else target).max(initial=0)
         if self.from_rows:  # the cross-products may be nothing but rounding error
             scale = max(scale, 1e-3 * np.linalg.norm(target))
-        states = np.empty((len(alphas), len(target)))
         forecasts = _extrapolations(alphas)
         steady = 0  # for how many solutions the same blocks have been in the model
         for row, alpha in enumerate(alphas if scale else ()):
-            if row:
-                count = min(steady, HISTORY)
-                shares, recent = forecasts[count - 1, row, -count:], slice(row - count, row)
-                self.u, state = shares @ path[recent], shares @ states[recent]
-            if not row % 8:  # before the updates' rounding errors add up
-                checkpoint()
-                state = self._state(target)
-            self._solve(state, target, float(alpha), scale)
-            path[row], states[row] = self.u, state
+            checkpoint()
+            if count := min(steady, HISTORY):
+                self.u = forecasts[count - 1, row, -count:] @ path[row - count : row]
+            self._solve(target, float(alpha), scale)
+            path[row] = self.u
             same = row and np.count_nonzero(self.u) == np.count_nonzero(path[row - 1])
             steady = steady + 1 if same else 1
         return path
@@ -159,16 +154,16 @@ class BlockDescent:
     def minimum(self, cross: Floats, alpha: float, near: Floats) -> Floats:
         """The solution for another c, starting from the last solution and not from `near`."""
         scale = np.abs(cross).max(initial=1e-2) / 5
-        self._solve(self._state(cross), cross, alpha, scale)
+        self._solve(cross, alpha, scale)
         return self.u
 
     def _state(self, target: Floats) -> Floats:
         return target - self.u @ self.matrix
 
-    def _solve(self, state: Floats, target: Floats, alpha: float, scale: float) -> None:
+    def _solve(self, target: Floats, alpha: float, scale: float) -> None:
         l1, l2, tolerance = alpha * self.l1, alpha * self.l2, TOLERANCE * scale
         problem = (self.matrix, self.from_rows, self.diagonal, self.edges, l1, l2)
-        sweeps, before = self.sweeps, np.inf
+        state, sweeps, before = self._state(target), self.sweeps, np.inf
         for _ in range(MAX_ROUNDS):
             worst = descend(*problem, self.u, state, self.room, tolerance, sweeps)
             if worst <= tolerance:
