@@ -63,7 +63,7 @@ class Noise:
         """Yield rows of `chunk` and their (rows, draws) errors, the same however it was cut."""
         dependence = self.dependence
         unit = None if dependence is None else chunk.labels(dependence.units)
-        step = max(ROWS_PER_SEED, 4 * BATCH_SIZE // (self.draws + len(chunk.shift)))
+        step = max(ROWS_PER_SEED, 4 * BATCH_SIZE // (self.draws + chunk.rows().width))
         for start in range(0, len(chunk), step):
             checkpoint()
             index = np.arange(start, min(start + step, len(chunk)))
@@ -101,17 +101,22 @@ def pvalue_given_design(run: Run, weights: Weighting, dependence: Dependence | N
     return Draws(np.concatenate(ratios)).pvalue(float(scores.training.mean() / scores.loss[0]))
 
 
-def _inverse_root(data: Data, effects: Effects, test_tally: Floats, train: Moments) -> Floats:
-    """Return (splits, rank, q + 1) W such that the coefficients for noise e are Wᵀ W Xᵀe.
+def _fit_noise(
+    data: Data, effects: Effects, test_tally: Floats, cross: Floats, train: Moments
+) -> tuple[Floats, Floats]:
+    """Regress columns of noise e on each training set, given Xᵀe as (splits, draws, q + 1) `cross`.
 
-    The rules for aliased columns and for levels unseen in training are built into W.
+    Returns the coefficients, with a last zero for the response, and the explained sums of squares.
+    The rules for aliased columns and for levels unseen in training apply, as they do to y.
     """
     columns = data.columns()
-    span = span_of(train, columns.used)
-    root, left_out = on_all_columns(columns, span, span.whitener)
-    fit = Fit(root.mT, span.kept.sum(axis=1), left_out)
+    span, cross = span_of(train, columns.used), cross[..., columns.used]
+    solved = span.solve(cross)
+    explained = np.vecdot(solved, cross)
+    coefs, left_out = on_all_columns(columns, span, solved.mT)
+    fit = Fit(coefs.mT, span.kept.sum(axis=1), left_out)
     fill_unseen_levels(data, fit, train.tally, test_tally, effects)
-    return fit.coefs
+    return np.pad(fit.coefs, ((0, 0), (0, 0), (0, 1))), explained
 
 
 def by_rows(run: Run, noise: Noise) -> Losses:
@@ -131,14 +136,14 @@ def by_rows(run: Run, noise: Noise) -> Losses:
         for split in round_:
             train, effects = chunk.trained_on(members.training(split), "span")
             test = train.at(members.validation(split)[0])
-            solve = partial(_inverse_root, data, effects, test.tally())
-            root = apply_in_form(train, "moments", solve)[0]
             rest = data.absorber.fit(noise_rows.at(train.index)).removed_from(noise_rows)
             seen, held = (rest.at(rows.index).dense()[1:] for rows in (train, test))
             weighted = seen * train.weights
-            fitted = train.matrix().transpose_times(weighted)[:, :-1] @ root.T
-            held -= test.matrix().times(np.pad(fitted @ root, ((0, 0), (0, 1))))
-            yield np.vecdot(weighted, seen) - np.vecdot(fitted, fitted), held**2 @ test.weights
+            cross = train.matrix().transpose_times(weighted)[None, :, :-1]
+            solve = partial(_fit_noise, data, effects, test.tally(), cross)
+            coefs, explained = apply_in_form(train, "moments", solve)
+            held -= test.matrix().times(coefs[0])
+            yield np.vecdot(weighted, seen) - explained[0], held**2 @ test.weights
 
 
 def by_moments(run: Run, noise: Noise) -> Losses:
@@ -158,13 +163,14 @@ def _cell_sums(rules: Sequence[Cells], noise: Noise, chunk: Chunk) -> Floats:
     labels = [chunk.labels(rule).astype(np.min_scalar_type(rule.count)) for rule in rules]
     sums = np.zeros((starts[-1], len(chunk.shift), noise.draws))
     for index, errors in noise.batches(chunk):
-        x = chunk.rows(index).weighted()[:-1].T.copy()
+        weighted = errors * np.sqrt(chunk.rows(index).weights)[:, None]
         for start, rule, label in zip(starts, rules, labels, strict=False):
             order = stable_order(label[index], rule.count)
             for same_cell in runs_of(label[index][order]):
                 rows = order[same_cell]
                 cell, e = sums[start + label[index[rows[0]]]], errors[rows]
-                cell[:-1] += x[rows].T @ e
+                x = chunk.rows(index[rows]).matrix()
+                cell[:-1] += x.transpose_times(weighted[rows].T)[:, :-1].T
                 cell[-1] += column_sums(e)
     return sums
 
@@ -172,13 +178,7 @@ def _cell_sums(rules: Sequence[Cells], noise: Noise, chunk: Chunk) -> Floats:
 def _from_sums(data: Data, splits: Round, cells: Floats, rooted: bool) -> tuple[Floats, Floats]:
     """Return the training and validation losses of some splits from their `_cell_sums`."""
     train, test = split_moments(data, splits, rooted)
-    root = _inverse_root(data, Effects(), test.tally, train)
-    seen, held = np.tensordot(splits.roles(np.arange(len(cells))).astype(float), cells, 1)
-    fitted = root @ seen[:, :-1]
-    coefs = root.mT @ fitted
-    if rooted:
-        predicted = column_sums(test.products[:, :-1].mT @ coefs)
-    else:
-        predicted = column_sums(test.products[:, :-1, :-1] @ coefs, coefs)
-    validation = held[:, -1] - 2 * column_sums(held[:, :-1], coefs) + predicted
-    return seen[:, -1] - column_sums(fitted), validation
+    seen, held = np.tensordot(splits.roles(np.arange(len(cells))).astype(float), cells, 1).mT
+    coefs, explained = _fit_noise(data, Effects(), test.tally, seen[..., :-1], train)
+    validation = held[..., -1] - 2 * np.vecdot(held, coefs) + test.quadratic_forms(coefs)
+    return seen[..., -1] - explained, validation
