@@ -52,7 +52,7 @@ def simulated(n: int, p: int) -> pd.DataFrame:
 def results() -> Iterator[tuple[str, Any]]:
     votes, firms, macro, states, food, couples = (
         source.load_pandas().data
-        for source in (anes96, grunfeld, macrodata, randhie, statecrime, engel, fair)
+        for source in (anes96, grunfeld, macrodata, statecrime, engel, fair)
     )
     macro["date"] = pd.period_range("1959Q1", periods=len(macro), freq="Q")
     couples["affair"] = np.where(couples.pop("affairs") > 0, "yes", "no")
