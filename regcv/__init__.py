@@ -10,6 +10,8 @@ from regcv.api.subset import cv_subset
 from regcv.errors import RegcvError, RegcvWarning
 from regcv.inference.intervals import Interval
 from regcv.inference.overfit import OverfitTest, theoretical_ratio
+from regcv.model.model import Model
+from regcv.model.saved import load
 from regcv.model.selectors import Plugin
 from regcv.results import (
     BinaryResult,
@@ -33,6 +35,7 @@ __all__ = [
     "KFold",
     "LeavePOut",
     "LeavePairOut",
+    "Model",
     "OverfitTest",
     "PenalizedBinaryResult",
     "PenalizedGLMResult",
@@ -52,5 +55,6 @@ __all__ = [
     "cv_ols",
     "cv_ridge",
     "cv_subset",
+    "load",
     "theoretical_ratio",
 ]

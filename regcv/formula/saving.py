@@ -108,9 +108,7 @@ def recipe_from_data(data: Any) -> Recipe:
 
 
 def _damaged(cause: str) -> RegcvError:
-    return RegcvError(
-        f"The saved formula is damaged or not from regcv ({cause}). Save the model again."
-    )
+    return RegcvError(f"its formula is damaged or not from regcv ({cause})")
 
 
 def _recipe(data: Any) -> Recipe:

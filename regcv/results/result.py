@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import inspect
+import os
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
-from typing import Any, NoReturn
+from pathlib import Path
+from typing import Any, NoReturn, overload
 
 import numpy as np
 import pandas as pd
@@ -13,10 +16,18 @@ import pandas as pd
 from regcv.arrays import Ints
 from regcv.data.positions import positions_of_splits
 from regcv.errors import RegcvError, warn
+from regcv.files import destination, write_text
+from regcv.formula.saving import recipe_to_data
 from regcv.inference import sandwich
 from regcv.inference.intervals import Interval, conf_int
+from regcv.inference.prediction_errors import prediction_intervals
+from regcv.inference.response_scale import retransformation
 from regcv.inference.terms import drop_terms
+from regcv.model.model import Retransformation, Unavailable, check_options
+from regcv.model.prediction_intervals import PredictionIntervals
+from regcv.model.saved import to_json
 from regcv.results.display import Displayed
+from regcv.results.evaluation import MEASURES, evaluate
 from regcv.validate.scores import Status
 from regcv.validate.validation import Validation
 
@@ -203,12 +214,82 @@ class Result(Immutable, Displayed):
 
         return statsmodels_fit(self._validation)
 
-    def predict(self, new: Any) -> pd.Series[float]:
+    @overload
+    def predict(self, new: Any, interval: None = None, scale: str = ...) -> pd.Series[float]: ...
+    @overload
+    def predict(self, new: Any, interval: float, scale: str = ...) -> pd.DataFrame: ...
+    def predict(self, new: Any, interval: float | None = None, scale: str = "model") -> Any:
         """Predictions of the fit to all rows for new data; probabilities for a binary response.
 
-        A row with a missing value gets NaN. A new level gets the average over the known ones.
+        A row with a missing value gets NaN. A new level gets the average over the known ones, and
+        a new period under ``Rolling`` gets the effect of the last one.
+
+        Parameters
+        ----------
+        new : frame, or one row as a Series or dict
+        interval : float, optional
+            The share of new observations to cover, such as 0.9. The result is then a frame of
+            ``prediction``, ``low`` and ``high``. The intervals come from the held-out errors, which
+            for a tuned model are those of ``nested()``.
+        scale : "model" or "response"
+            "response" predicts y from a model of ``np.log(y)``, ``np.log1p(y)`` or
+            ``np.arcsinh(y)``. The prediction is the mean of y, by Duan's smearing.
+
+        Examples
+        --------
+        >>> from statsmodels.datasets import engel
+        >>> result = cv_ols("np.log(foodexp) ~ np.log(income)", engel.load_pandas().data)
+        >>> list(result.predict({"income": 1000}, interval=0.9, scale="response"))
+        ['prediction', 'low', 'high']
         """
-        return self._validation.model.predict(new)
+        check_options(interval, scale)
+        model = self._validation.model
+        if scale == "response":
+            model = replace(model, retransformation=self._retransformation)
+        if interval is not None:
+            model = replace(model, intervals=self._intervals)
+        return model.predict(new, interval, scale)
+
+    @cached_property
+    def _retransformation(self) -> Retransformation | Unavailable | None:
+        return retransformation(self._validation)
+
+    @cached_property
+    def _intervals(self) -> PredictionIntervals | Unavailable:
+        return prediction_intervals(self._validation)
+
+    def evaluate(self, new: Any) -> pd.Series[float]:
+        """This result's measures, under the same names, for its fit to all rows on a test frame.
+
+        `new` needs the response, and the columns that ``weights=`` and ``counts=`` named.
+        Incomplete rows are left out, with a warning. The baseline is fitted to the original rows.
+        """
+        return pd.Series(evaluate(self._validation, new))
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write the fit to all rows as a JSON file for ``regcv.load``, and return its path.
+
+        The file has what ``predict`` needs, intervals included, and no row of the data.
+        """
+        target, validation = destination(path, [".json"]), self._validation
+        recipe_to_data(validation.data.recipe)  # refuses a formula before any time is spent
+        loss = validation.data.family.loss_name
+        scores = {name: float(getattr(self, name)) for name in MEASURES[loss]}
+        try:
+            intervals = self._intervals
+        except RegcvError as error:  # nested validation can fail where the fit itself is sound
+            intervals = Unavailable(f"The model was saved without prediction intervals. {error}")
+            warn([intervals.reason])
+        if validation.selection.optimistic and isinstance(intervals, PredictionIntervals):
+            scores[f"nested_{loss}"] = validation.honest.loss
+        model = replace(
+            validation.model,
+            intervals=intervals,
+            retransformation=self._retransformation,
+            coefficients=validation.final.params[0],
+            measures=scores,
+        )
+        return write_text(to_json(model), target)
 
     def stability(self) -> pd.DataFrame:
         """How each coefficient varies over the splits.

@@ -123,14 +123,13 @@ class FinalFit:
         by_level, effects = self.effects.by_level(coefs), []
         for key, levels in data.absorber.positions():
             period = data.absorber.periods.get(key.name)
-            unseen = 0.0 if period is None else float(by_level[levels][period.argmax()])
+            latest = None if period is None else int(period.argmax())
             labels = replace(key, values=np.empty(0, np.intp))
-            effects.append(FactorEffects(labels, by_level[levels], unseen))
+            effects.append(FactorEffects(labels, by_level[levels], latest))
         origin, level = data.shift[1:-1], float(coefs[0] + data.shift[-1])
         weights = weights_for_unseen(data, self.level_weights)
-        return Model(
-            formula, data.recipe, data.family, origin, coefs[1:], level, weights, tuple(effects)
-        )
+        fitted = origin, coefs[1:], level, weights, tuple(effects)
+        return Model(formula, data.recipe, data.family, *fitted, data.classes)
 
     def predictor(self, rows: Rows) -> Floats:
         """The first candidate's linear predictor, on the scale of ``rows.response()``."""
