@@ -2,6 +2,7 @@
 
 from regcv import report  # noqa: F401  (it registers how results are shown)
 from regcv.api.compare import compare
+from regcv.api.double_lasso import double_lasso
 from regcv.api.glm import cv_glm
 from regcv.api.logit import cv_logit
 from regcv.api.penalized import cv_elastic_net, cv_lasso, cv_ridge
@@ -24,11 +25,13 @@ from regcv.results import (
     SubsetResult,
 )
 from regcv.results.comparison import Comparison
+from regcv.results.double_lasso import DoubleLassoResult
 from regcv.splits import Holdout, KFold, LeavePairOut, LeavePOut, Rolling
 
 __all__ = [
     "BinaryResult",
     "Comparison",
+    "DoubleLassoResult",
     "GLMResult",
     "Holdout",
     "Interval",
@@ -55,6 +58,7 @@ __all__ = [
     "cv_ols",
     "cv_ridge",
     "cv_subset",
+    "double_lasso",
     "load",
     "theoretical_ratio",
 ]

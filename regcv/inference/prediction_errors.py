@@ -178,5 +178,5 @@ def _independent_count(ranks: Floats, weights: Floats, unit: Floats) -> float:
     """
     parts = weights * ranks
     by_unit = np.bincount(np.unique(unit, return_inverse=True)[1], parts)
-    design_effect = max(by_unit @ by_unit / (parts @ parts), 1)
+    design_effect = max(float(by_unit @ by_unit / (parts @ parts)), 1.0)
     return max(float(1 / (weights @ weights) / design_effect), FEWEST_ERRORS)
