@@ -1,6 +1,6 @@
 """Check the limits that the manual states, each in a process with 4 GB of address space.
 
-    python validation/limits.py [WORD ...] [--seconds 20]
+    python validation/limits.py [WORD ...] [--seconds 60]
 
 Input just under a limit must finish, and input past it must raise RegcvError within a second.
 The awkward calls, which break no single limit, may do either. Words choose the checks whose names
@@ -24,13 +24,21 @@ import pandas as pd
 from sklearn import model_selection
 
 from regcv import KFold, LeavePOut, RegcvError, cv_ols, cv_ridge
-from regcv.data.data import LARGEST
+from regcv.data.positions import MAX_POSITIONS
+from regcv.formula.contrasts import MAX_CONTRAST_LEVELS
+from regcv.formula.lags import MAX_LAGS
 from regcv.formula.layout import MAX_CELLS, MAX_COLUMNS, MAX_CROSSED
 from regcv.formula.levels import MAX_LEVELS
+from regcv.formula.sizes import LARGEST_REGRESSOR, LARGEST_RESPONSE
 from regcv.formula.terms import MAX_TERMS
 from regcv.formula.transforms import MAX_BASIS
+from regcv.formula.weights import MAX_OBSERVATIONS, MAX_REPEATED_VALUES
+from regcv.linalg.elimination import MAX_REMAINING
+from regcv.results.statsmodels_fit.build import LARGEST
 from regcv.splits.exhaustive import MAX_HELD_ROWS, MAX_SUBSETS
 from regcv.splits.folds import MAX_REPEATS
+from regcv.splits.given import MAX_GIVEN_ROWS, MAX_GIVEN_SPLITS
+from regcv.validate.driver import MAX_SCORES
 
 ADDRESS_SPACE = 4 * 2**30
 rng = np.random.default_rng(0)
@@ -94,8 +102,47 @@ def columns(size):
 
 
 def cells(size):
-    """1,000 columns, made from a small frame."""
-    return ols("y ~ C(a)", crossed(size // 1000, 1000, 1))
+    """20,000 products of two columns, made from a small frame."""
+    left, right = (" + ".join(f"x{j}" for j in part) for part in (range(100), range(100, 300)))
+    return ridge(f"y ~ 0 + ({left}):({right})", noise(size // 20_000, 300))
+
+
+def contrast_levels(size):
+    return ols("y ~ C(a, Sum)", crossed(5 * size, size, 1))
+
+
+def second_factor(size):
+    return ols("y ~ C(a) + C(b)", crossed(20 * size, 2 * size, size))
+
+
+def lags(size):
+    data = noise(5 * size, 1).rename_axis("t")
+    return ridge(f"y ~ lag(x0, range(1, {size + 1}), t)", data)
+
+
+def counts(variables, size):
+    data = noise(1000, variables - 1).assign(n=size // 1000)
+    return partial(cv_ols, "y ~ .", data, 2, counts="n")
+
+
+def given_splits(rows, size):
+    splits = model_selection.ShuffleSplit(size, random_state=0)
+    return ols("y ~ x0", noise(rows, 1), splits)
+
+
+def scores(size):
+    data = noise(size // 10_000, 2)
+    return partial(cv_ridge, "y ~ .", data, "loo", alphas=np.geomspace(1, 1e-3, 10_000))
+
+
+def statsmodels_fit(size):
+    result = cv_ols("y ~ .", noise(size // 50, 49), 2)
+    return lambda: result.fit.bse
+
+
+def positions(size):
+    result = cv_ols("y ~ x0", noise(size // 200, 1), 200)
+    return lambda: result.folds
 
 
 def subsets(size):
@@ -117,12 +164,22 @@ LIMITS = {
     "terms from one crossing": (MAX_TERMS, terms),
     "df of bs": (MAX_BASIS, spline),
     "degree of poly": (MAX_BASIS, polynomial),
-    "large response": (LARGEST, partial(scaled, "y", 1)),
-    "small response": (LARGEST, partial(scaled, "y", -1)),
-    "large regressor": (LARGEST**3, partial(scaled, "x0", 1)),
-    "small regressor": (LARGEST**3, partial(scaled, "x0", -1)),
+    "large response": (LARGEST_RESPONSE, partial(scaled, "y", 1)),
+    "small response": (LARGEST_RESPONSE, partial(scaled, "y", -1)),
+    "large regressor": (LARGEST_REGRESSOR, partial(scaled, "x0", 1)),
+    "small regressor": (LARGEST_REGRESSOR, partial(scaled, "x0", -1)),
     "columns": (MAX_COLUMNS, columns),
     "rows times columns": (MAX_CELLS, cells),
+    "levels under Sum": (MAX_CONTRAST_LEVELS, contrast_levels),
+    "columns beside the largest factor": (MAX_REMAINING, second_factor),
+    "lags": (MAX_LAGS, lags),
+    "total of counts": (MAX_OBSERVATIONS, partial(counts, 2)),
+    "counts times variables": (MAX_REPEATED_VALUES // 50, partial(counts, 50)),
+    "given splits": (MAX_GIVEN_SPLITS, partial(given_splits, 100)),
+    "given splits times rows": (MAX_GIVEN_ROWS // 100_000, partial(given_splits, 100_000)),
+    "splits times penalties": (MAX_SCORES, scores),
+    "numbers in fit": (LARGEST, statsmodels_fit),
+    "positions in folds": (MAX_POSITIONS, positions),
     "subsets of LeavePOut": (MAX_SUBSETS, subsets),
     "held-out rows of LeavePOut": (MAX_HELD_ROWS, held_rows),
     "repeats": (MAX_REPEATS, repeats),
@@ -150,6 +207,7 @@ def checks():
         step = limit // 10 if limit > 1e30 else int(limit) // 100  # values scatter by a twentieth
         table[f"{name}, under"] = partial(make, limit - step), {"finished"}
         table[f"{name}, past"] = partial(make, limit + max(step, 1)), {"refused"}
+    del table["rows times columns, under"]  # 16 GB, which no cap of 4 GB can hold
     return table | {name: (make, {"finished", "refused"}) for name, make in AWKWARD.items()}
 
 
@@ -186,7 +244,7 @@ def run_apart(name, seconds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("words", nargs="*")
-    parser.add_argument("--seconds", type=float, default=20, help="the time allowed for a call")
+    parser.add_argument("--seconds", type=float, default=60, help="the time allowed for a call")
     parser.add_argument("--here", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.here:

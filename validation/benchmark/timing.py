@@ -1,6 +1,8 @@
 """How a call is timed, and how a figure is set against its target."""
 
+import re
 import time
+from pathlib import Path
 
 
 def timed(call, warm=False):
@@ -25,3 +27,9 @@ def at_least(ratio, target):
 
 def at_most(value, target, unit="x"):
     return f"{value:.3g}{unit}" + ("" if value <= target else " (missed)")
+
+
+def peak_megabytes():
+    """The most memory that this process has held. Linux only."""
+    kilobytes = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]
+    return int(kilobytes) * 1024 / 1e6
