@@ -52,8 +52,10 @@ def drop_terms(run: Run, level: float, job: Job) -> pd.DataFrame:
 
     recoded = {name for name in names if _changes_coding(run, terms[name])}
     rows = {}
-    # One fit in each split serves all terms. With many more splits than terms, refits are quicker.
-    if isinstance(run.path, LeastSquares) and len(run.splits) <= 10 * len(names):
+    # One fit in each split serves all terms. Refits are quicker with many more splits than terms,
+    # and with large factors, whose dummies a refit never makes dense.
+    few_splits = len(run.splits) <= 10 * len(names)
+    if isinstance(run.path, LeastSquares) and few_splits and not run.data.footprint.sparse:
         plain = [name for name in names if name not in recoded]
         columns = [1 + recipe.columns_of(name) for name in plain]
         with single_threaded_blas():
