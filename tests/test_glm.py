@@ -188,6 +188,11 @@ def test_refusals_name_the_cause(options, message):
         cv_glm("y ~ x", {"y": [-9, 0, 0.5, 1, 2, -9], "x": [1, 2, 3, 4, 5, 6]}, 2, **options)
 
 
+def test_a_proportion_just_above_one_is_shown_in_full():
+    with pytest.raises(RegcvError, match=r"y is 1\.0000000000000002 in 1 of"):
+        cv_glm("y ~ 1", {"y": [0, 0.5, 0.2, 1 + 2e-16]}, 2, family="binomial")
+
+
 def test_a_fitted_model_of_another_family_is_refused(data):
     with pytest.raises(RegcvError, match="is a gamma model"):
         cv_glm(fitted("gamma ~ a", data, "gamma"), family="poisson")

@@ -32,12 +32,17 @@ class Deviance(Family):
     def check_response(self, name: str, y: Floats) -> None:
         wrong = y[self.outside(y)]
         if len(wrong):
-            low, high = wrong.min(), wrong.max()
-            values = f"{low:.15g}" if low == high else f"from {low:.6g} to {high:.6g}"
+            low, high = _shown(wrong.min()), _shown(wrong.max())
+            values = low if low == high else f"from {low} to {high}"
             raise RegcvError(
                 f"A {self.name} model needs a response that is {self.allowed}, but {name} is "
                 f"{values} in {len(wrong):,} of the {len(y):,} rows used. {self.remedy(y)}"
             )
+
+
+def _shown(value: float) -> str:
+    """A proportion that rounding error has put just above 1 must not be shown as 1."""
+    return str(float(value)) if 1 < value < 1.00001 else f"{value:.6g}"
 
 
 def smallest_count(counts: Floats, weights: Floats) -> float:
