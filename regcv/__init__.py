@@ -26,6 +26,7 @@ from regcv.results import (
 )
 from regcv.results.comparison import Comparison
 from regcv.results.double_lasso import DoubleLassoResult
+from regcv.results.nested_comparison import NestedComparison
 from regcv.splits import Holdout, KFold, LeavePairOut, LeavePOut, Rolling
 
 __all__ = [
@@ -39,6 +40,7 @@ __all__ = [
     "LeavePOut",
     "LeavePairOut",
     "Model",
+    "NestedComparison",
     "OverfitTest",
     "PenalizedBinaryResult",
     "PenalizedGLMResult",
