@@ -21,7 +21,7 @@ from regcv.report.reproduce import Script
 from regcv.report.sections.splits import Scheme
 from regcv.report.single import QUICK_WORK, about_cv_error, model_column
 from regcv.report.tables import from_frame
-from regcv.report.view import Plots, Unavailable, View, attempt, drawn, or_reason
+from regcv.report.view import Plots, Unavailable, View, attempt, drawn, or_reason, short_journal
 from regcv.results.comparison import Comparison, notes_by_model
 from regcv.results.nested_comparison import NestedComparison
 
@@ -181,12 +181,16 @@ class ComparisonView(View):
         return script.text(script.call(call)) if call else ""
 
     def model_columns(self) -> tuple[list[ModelColumn], str]:
-        columns, models = [], list(self.models.values())
+        return self._columns(list(self.models))
+
+    def _columns(self, names: list[Hashable]) -> tuple[list[ModelColumn], str]:
+        columns, models = [], [self.models[name] for name in names]
+        headers = dict(zip(self.models, self._headers, strict=True))
         several_responses = len({model.response for model in models}) > 1
-        for header, (name, model) in zip(self._headers, self.models.items(), strict=True):
+        for name, model in zip(names, models, strict=True):
             last = {f"CV {self.measure}": number(self.rows[name][self.comparison.measure])}
             first = {"Response": model.response} if several_responses else {}
-            columns.append(model_column(header, model, first, last))
+            columns.append(model_column(headers[name], model, first, last))
         remarks = dict.fromkeys(model.coefficients.remark for model in models)
         errors = next(iter(remarks)) if len(remarks) == 1 else "Standard errors are in brackets."
         response = f"The response is {self.comparison.response}."
@@ -203,8 +207,11 @@ class ComparisonView(View):
         ]
 
     def _best_side_by_side(self) -> Table:
-        errors = self.table[self.comparison.measure].to_numpy()[: len(self.models)]
-        return self.journal(np.sort(errors.argsort(kind="stable")[:_MOST_SIDE_BY_SIDE]).tolist())
+        best = [name for name in self.rows if name in self.models][:_MOST_SIDE_BY_SIDE]
+        columns, note = self._columns([name for name in self.models if name in best])
+        if len(best) < len(self.models):
+            note += f" Shown are the best {len(best)} of {len(self.models):,} models."
+        return short_journal(columns, note)
 
     @property
     def _tuned(self) -> list[Hashable]:
@@ -230,7 +237,7 @@ class ComparisonView(View):
         return Facts(pairs)
 
     def _ranking(self, most: int | None) -> Table:
-        names = {self.comparison.measure: capital(self.measure), "ratio": "Ratio"}
+        names = {self.comparison.measure: capital(self.measure), "ratio": "Ratio to best"}
         if not most or "dm_pvalue" not in self.table:  # a screen has no room for both
             names |= {"ratio_low": "95% low", "ratio_high": "95% high"}
         names["pvalue"] = "p"

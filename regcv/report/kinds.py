@@ -44,6 +44,7 @@ _BY_LOSS = {
         columns={},
         costly_columns={"RMSE": "rmse", "MAE": "mae"},
         others={"usual SE of the deviance": "se"},
+        title="Cross-validated {} regression",
     ),
 }
 
@@ -64,7 +65,7 @@ def sections_of(subject: Subject) -> list[Section]:
         Forecasts: subject.run.splits.kind == "rolling",
         Classes: family.has_classes,
         Predictions: not family.has_classes,
-        Overfitting: as_given and family.least_squares,
+        Overfitting: as_given and family.least_squares and subject.data.q > 0,
         PenaltyOptions: isinstance(subject.job.method.tuning, Tuning),
         ChoiceAlongPath: selection.axis is not None,
         ChoiceInEachSplit: not as_given,

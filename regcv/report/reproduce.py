@@ -114,7 +114,9 @@ class Script:
             return _bracketed("{", [f"{key}: {code}" for key, code in entries], "}")
         if isinstance(model, list | tuple):
             return _bracketed("[", [self._model(item) for item in model], "]")
-        return self._placeholder("model", model)
+        name = f"model_{sum(name.startswith('model_') for name in self._meanings) + 1}"
+        self._meanings[name] = "the fitted model that was passed in this place"
+        return name
 
 
 def _literal(value: object) -> str | None:
@@ -127,7 +129,8 @@ def _literal(value: object) -> str | None:
         return repr(value)
     if isinstance(value, list | tuple) and len(value) <= _MOST_WRITTEN:
         items = [_literal(item) for item in value]
-        return None if None in items else f"[{', '.join(map(str, items))}]"
+        brackets = "[]" if isinstance(value, list) else ("(", "," * (len(items) == 1) + ")")
+        return None if None in items else brackets[0] + ", ".join(map(str, items)) + brackets[1]
     if isinstance(value, dict) and _literal(list(value.items())):
         pairs = (f"{_literal(key)}: {_literal(item)}" for key, item in value.items())
         return f"{{{', '.join(pairs)}}}"

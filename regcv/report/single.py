@@ -8,14 +8,14 @@ from functools import cached_property
 
 from regcv.report import wording
 from regcv.report.digits import number
-from regcv.report.document import Element, Facts, Heading
+from regcv.report.document import Element, Facts, Heading, Table
 from regcv.report.journal import ModelColumn
 from regcv.report.kinds import sections_of, subject_of
 from regcv.report.phrases import clipped, sentences
 from regcv.report.reproduce import code_for
 from regcv.report.sections.coefficients import Stability
 from regcv.report.subject import Subject
-from regcv.report.view import Plots, Unavailable, View, or_reason
+from regcv.report.view import Plots, Unavailable, View, or_reason, short_journal
 from regcv.results import Result
 
 # The default plot is the first of these kinds that a model has.
@@ -28,7 +28,7 @@ class ResultView(View):
     def __init__(self, result: Result) -> None:
         self.subject = subject_of(result)
         self.sections = sections_of(self.subject)
-        self.title = f"Cross-validated {self.subject.job.method.name}"
+        self.title = self.subject.measures.title.format(self.subject.job.method.name)
 
     @cached_property
     def plots(self) -> Plots:
@@ -47,14 +47,14 @@ class ResultView(View):
             yield from section.essentials(quick)
         data, honest = self.subject.data, self.subject.validation.honest_is_computed
         if quick and honest and data.n * data.q**2 < QUICK_WORK:
-            yield or_reason("table of coefficients", self.journal)
+            yield or_reason("table of coefficients", self._journal)
 
     def details(self) -> Iterator[Element]:
         yield self._facts(longest_formula=1000)
         for section in self.sections:
             if isinstance(section, Stability):
                 yield Heading("Coefficients")
-                yield or_reason("table of coefficients", self.journal)
+                yield or_reason("table of coefficients", self._journal)
             yield from section.details()
 
     def notes(self, quick: bool) -> list[str]:
@@ -80,6 +80,9 @@ class ResultView(View):
             subject.response, subject, {}, {f"CV {subject.measures.quoted_label}": error}
         )
         return [column], sentences([subject.coefficients.remark, about_cv_error([subject])])
+
+    def _journal(self) -> Table:
+        return short_journal(*self.model_columns())
 
     def _facts(self, longest_formula: int) -> Facts:
         subject, result = self.subject, self.subject.result

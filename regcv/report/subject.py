@@ -32,6 +32,7 @@ class Measures:
     columns: Mapping[str, str]  # beside the loss, in the table of errors
     costly_columns: Mapping[str, str]  # more of these, which need a pass over the rows
     others: Mapping[str, str]  # in a line under that table, in a report
+    title: str = "Cross-validated {}"  # of a summary, given the method's name
 
     @property
     def quoted_label(self) -> str:

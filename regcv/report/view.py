@@ -76,6 +76,14 @@ def drawn(plots: Plots, *kinds: str) -> Iterator[Element]:
     return (or_reason(f'"{kind}" plot', plots[kind]) for kind in kinds if kind in plots)
 
 
+def short_journal(models: Sequence[ModelColumn], note: str) -> Table:
+    """The journal table for a report or a notebook, cut short if it is very long."""
+    names = list(dict.fromkeys(name for model in models for name in model.coefficients.index))
+    if hidden := len(names[MOST_COEFFICIENTS:]):
+        note += f" {hidden:,} more coefficients are not shown."
+    return journal_table(models, note=note, keep=names[:MOST_COEFFICIENTS])
+
+
 class View(ABC):
     """What is shown of a result. A subclass supplies the content, and this class arranges it."""
 
@@ -115,20 +123,6 @@ class View(ABC):
     def advice(self) -> str:
         """What to do about the finding in Python. A summary has it, and a report does not."""
         return ""
-
-    def journal(self, only: Sequence[int] = ()) -> Table:
-        """The journal table for a report or a notebook, cut short if it is very long.
-
-        ``only`` gives the positions of the best models, if there are too many to show them all.
-        """
-        models, note = self.model_columns()
-        if 0 < len(only) < len(models):
-            note += f" Shown are the best {len(only)} of {len(models):,} models."
-            models = [models[i] for i in only]
-        names = list(dict.fromkeys(name for model in models for name in model.coefficients.index))
-        if hidden := len(names[MOST_COEFFICIENTS:]):
-            note += f" {hidden:,} more coefficients are not shown."
-        return journal_table(models, note=note, keep=names[:MOST_COEFFICIENTS])
 
     def summary_text(self) -> str:
         lead = Paragraph(sentences([self.finding(), self.advice()]), lead=True)

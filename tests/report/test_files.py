@@ -88,8 +88,12 @@ def test_latex_compiles_fits_and_prints_text_as_typed(tmp_path):
     log = subprocess.run(command, cwd=tmp_path, capture_output=True).stdout.decode("latin-1")
     assert re.findall(r"^(?:!|Overfull).*", log, re.MULTILINE) == []
     printed = subprocess.check_output(["pdftotext", "-raw", "main.pdf", "-"], cwd=tmp_path).decode()
-    printed = printed.translate(str.maketrans("∼’‘ˆ", "~'`^", " "))  # typographic forms
-    assert [t for t in AWKWARD if printed.count(t.replace(" ", "")) < PLACES - 1] == []
+    printed = printed.translate(str.maketrans("∼’‘ˆ“”", "~''^\"\"", " "))  # typographic forms
+    assert [
+        t
+        for t in AWKWARD
+        if printed.replace("`", "'").count(t.replace(" ", "").replace("`", "'")) < PLACES - 1
+    ] == []
     assert "[U+6536]" in printed
 
 
@@ -99,7 +103,7 @@ def test_latex_is_what_a_person_would_write():
     source = to_latex(Document("T", [Paragraph(text), from_frame(frame)]), [])
     expected = [
         r"The heteroskedasticity-robust fit of y $\sim$ R\&D",
-        "C(region)[T.New York] has p $<$ 0.001.",
+        "C(region)[T.New York] has p~$<$~0.001.",
         r"\begin{tabular}{lr}",
         r"x\_1 & $-$1.50 \\",
         r"\regcvchar{доход}",

@@ -8,8 +8,7 @@ import pytest
 import statsmodels.formula.api as smf
 from matplotlib.figure import Figure
 
-from regcv import RegcvError, Rolling, compare, cv_lasso, cv_ols
-from regcv.api.double_lasso import double_lasso
+from regcv import RegcvError, Rolling, compare, cv_lasso, cv_ols, double_lasso
 from regcv.report.formats.text import to_text
 from regcv.report.phrases import without_advice
 from regcv.results.display import view

@@ -67,7 +67,7 @@ def test_the_call_reproduces_the_result(call, data):
     "call",
     [
         lambda d: compare(["y ~ x1", F], d, 4, weights="w", seed=3),
-        lambda d: compare({1: cv_lasso(F, d, alphas=4)}, d, Holdout(0.3)),
+        lambda d: compare({(1, "a"): cv_lasso(F, d, alphas=4)}, d, Holdout(0.3)),
         lambda d: compare([cv_ols("y ~ .", d[["y", "x1", "g"]], absorb="g"), F], d),
         lambda d: compare([cv_ols("y ~ x1", d, absorb="g"), "y ~ . - rare"], d),
         lambda d: compare([cv_logit(YES, d), "yes ~ x3"], d, Rolling("year")),

@@ -154,7 +154,7 @@ def test_tuned_error_is_called_optimistic_beside_the_nested_error(data):
     text, nested = result.summary(), result.nested()
     assert row(text, "Chosen model (optimistic)")[0] == pytest.approx(result.mse, abs=1e-3)
     assert row(text, "Nested validation")[0] == pytest.approx(nested.mse, abs=1e-3)
-    assert words(text).partition("used) ")[2].startswith("Minimum* 1-SE rule AIC AICc BIC EBIC")
+    assert words(text).partition("(*used) ")[2].startswith("Minimum* 1-SE rule AIC AICc BIC EBIC")
     expected = [result.at(rule).alpha for rule in ("min", "1se", "aic", "aicc", "bic", "ebic")]
     assert row(text, "Penalty")[:6] == pytest.approx(expected, rel=1e-3)
     assert f"median {nested.splits['alpha'].median():.3g}" in report_text(result)

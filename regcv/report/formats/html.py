@@ -2,6 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from html import escape
 from importlib.resources import files
 from itertools import count
@@ -100,11 +101,14 @@ def _table(table: Table) -> str:
     parts = [_text("figcaption", table.caption)] if table.caption else []
     for fitted in fit_columns(table.columns, _TABLE_WIDTH):
         columns = [column for column, _ in fitted]
+        if table.centred:  # centred cells need no padding
+            columns = [replace(c, cells=[cell.strip() for cell in c.cells]) for c in columns]
         parts.append(_nest("div", [_columns(columns, table.rules)], ' class="wide"'))
     if table.note:
         parts.append(_text("p", table.note, ' class="note"'))
     brief = len(table.columns[0].cells) <= 15  # worth keeping on one printed page
-    return _nest("figure", parts, ' class="tabular brief"' if brief else ' class="tabular"')
+    classes = "tabular" + " brief" * brief + " centred" * table.centred
+    return _nest("figure", parts, f' class="{classes}"')
 
 
 def _columns(columns: list[Column], rules: Sequence[int]) -> str:

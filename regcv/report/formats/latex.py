@@ -116,14 +116,16 @@ def _note(table: Table) -> list[str]:
 
 def _tabulars(table: Table, width: int) -> list[str]:
     parts = fit_columns(table.columns, width)
-    return [_tabular(table, part, rows) for part in parts for rows in _pages(part)]
+    return [_tabular(table, part, rows) for part in parts for rows in _pages(table, part)]
 
 
-def _pages(columns: FittedColumns) -> list[list[int]]:
+def _pages(table: Table, columns: FittedColumns) -> list[list[int]]:
     """The rows on each page. A row without a name, such as standard errors, starts no page."""
     pages: list[list[int]] = [[]]
     used = 0
     for i, name in enumerate(columns[0][0].cells):
+        if table.centred and len(columns) > 1 and not any(c.cells[i] for c, _ in columns[1:]):
+            continue  # a coefficient of none of the models in this part
         height = max(len(wrap(column.cells[i], width)) for column, width in columns)
         if used and name and used + height > _TABLE_LINES:
             pages.append([])

@@ -56,6 +56,9 @@ _SOURCE_WIDTH = 100
 def escape(text: str) -> str:
     """LaTeX for ``text`` inside a paragraph or a table cell. Line breaks become spaces."""
     line = " ".join(unicodedata.normalize("NFC", text).split())
+    # Quotation marks in prose become typographic ones. Those inside a call, as in Q("x"), do not.
+    line = re.sub(r'(?<!\S)"([^"]*)"(?![\w)\]])', r"“\1”", line)
+    line = re.sub(r"(?<!\S)'([^']*)'(?![\w)\]])", r"‘\1’", line)
     source, run = "", 0
     for piece in unbreakable(line, _LONGEST_WORD):
         # TeX breaks lines only at spaces, so a very long word needs places to break.
@@ -64,6 +67,7 @@ def escape(text: str) -> str:
             source, run = source + r"\allowbreak ", len(piece)
         source += _characters(piece)
     source = re.sub(r"(?<=-)(?=-)|(?<=,)(?=,)|(?<=')(?=')", "{}", source)  # no ligatures
+    source = re.sub(r"\bp (=|\$<\$) (?=\d)", r"p~\1~", source)
     # After \\ or \item, a leading bracket or star would be taken for an option.
     return "{}" + source if source.startswith(("[", "*")) else source
 

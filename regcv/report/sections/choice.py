@@ -100,7 +100,7 @@ class ChoiceAlongPath(Section):
         yield from drawn(self.plots(), "curve", "paths", "selection")
 
     def _rules(self, choices: dict[Any, tuple[float, float]]) -> Table:
-        columns = [Column("Rule (* used)", [capital(self.axis.noun), self._size_label])]
+        columns = [Column("Rule (*used)", [capital(self.axis.noun), self._size_label])]
         for rule, (value, slopes) in choices.items():
             cells = [self._shown(value), f"{slopes:,.{0 if self.tuning.selects else 1}f}"]
             columns.append(Column(rule.label + "*" * (rule == self.tuning.selector), cells, True))
