@@ -97,7 +97,7 @@ class PredictionError(Section):
         terms = listed([":".join(term) for term in job.formula.terms], 15) or "a constant"
         name = job.method.name
         extras = [f"the fixed term {offset}" for offset in job.formula.offsets]
-        extras += ["no intercept"] * (not job.formula.intercept and not job.absorb)
+        extras += ["no intercept"] * (not job.formula.intercept)
         yield (
             f"We fitted {'an' if name[0] in 'aeiouO' else 'a'} {name} regression "
             f"of {subject.response} on {terms}{', with ' * bool(extras)}{joined(extras)}, "

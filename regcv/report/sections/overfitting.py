@@ -55,8 +55,11 @@ class Overfitting(Section):
             yield (
                 "To test for overfitting, the ratio of training to validation error was compared "
                 "with its distribution for a correctly specified model of the same size with "
-                "Gaussian regressors and errors."
+                "Gaussian regressors and errors, allowing for any weights, and for dependence "
+                "within groups or over time where the splits respect it."
             )
+            if self._outcome.diagnosis == "gains from shrinkage":
+                yield "The gain from shrinkage is that of ridge regression at its best penalty."
 
     def plots(self) -> Plots:
         return {"ratio": self._figure}
