@@ -110,6 +110,19 @@ def test_dask_predictions_keep_the_partitions_of_a_filtered_parquet_file(tmp_pat
     assert_allclose(predictions.compute(), plain_predictions("x", frame), atol=1e-10)
 
 
+@pytest.mark.parametrize("terms", ["C(pair) + C(firm) + x", "C(firm) + C(pair) + x"])
+def test_thousands_of_nested_levels_need_no_dense_null_space(monkeypatch, terms):
+    monkeypatch.setattr(elimination, "MAX_REMAINING", 5)
+    frame = panel(12_000, 2_000).assign(pair=lambda f: f.firm // 2)
+    params = cv_ols(f"y ~ {terms}", frame, "fold").params
+    within = frame[["x", "y"]] - frame.groupby("firm")[["x", "y"]].transform("mean")
+    slope = within.x @ within.y / (within.x @ within.x)
+    # A pair's mean m costs least as a third on each firm's effect and two thirds on the pair's.
+    means = (frame.y - slope * frame.x).groupby(frame.pair).mean()
+    assert params["x"] == pytest.approx(slope, abs=1e-10)
+    assert_allclose(params.filter(like="pair"), 2 / 3 * (means[1:] - means[0]), atol=1e-9)
+
+
 def test_a_redundant_column_among_many_numbers_needs_no_qr():
     frame = panel(600)
     frame = frame.join(pd.get_dummies(frame.firm % 70, prefix="d", dtype=float))

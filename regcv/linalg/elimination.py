@@ -26,6 +26,7 @@ from regcv.arrays import Floats, Ints, Mask
 from regcv.errors import RegcvError
 from regcv.linalg.blocks import MAX_DENSE, NO_COLUMN
 from regcv.linalg.moments import MAGNIFICATION, ImpreciseError
+from regcv.linalg.null_vectors import SparseNull, echelon
 from regcv.linalg.schur import DENSE_ADVANTAGE, LEAST_PIVOT, CholeskySchur, IterativeSchur
 
 # Columns that may be left for Cholesky's method. Their cross-products take 0.8 GB.
@@ -64,12 +65,22 @@ class Elimination:
         self._whitener, self._within, self._null_within, self._log_pivots = _factor_levels(
             matrix, self._squares, table
         )
-        self._rest = rest = np.setdiff1d(np.flatnonzero(present), table)
+        self._within_levels = (self._whitener.power(2).T @ self._squares).max(initial=1)
+        rest = np.setdiff1d(np.flatnonzero(present), table)
         own = matrix[rest]
-        own, self._coupling, sizes = own[:, rest], own @ self._whitener, self._squares[rest]
+        coupling, sizes = own @ self._whitener, self._squares[rest]
         if self._whitener.nnz > self._whitener.shape[1]:  # slopes can be large and cancel
-            sizes = sizes + (self._coupling @ self._whitener.T).power(2) @ self._squares
-        self._own, self._sizes = own, sizes
+            sizes = sizes + (coupling @ self._whitener.T).power(2) @ self._squares
+        # A column that the factor explains alone need not enter the Schur complement.
+        left = self._squares[rest] - coupling.power(2).sum(axis=1)
+        (explained,), self._nested = np.nonzero(left < LEAST_PIVOT * sizes), None
+        if len(explained) and self._within_levels < MAGNIFICATION:
+            relations = sparse.eye_array(len(present), format="csc")[:, rest[explained]]
+            relations -= self._whitener @ coupling[explained].T
+            self._nested = SparseNull(relations, np.sqrt(self._squares))
+            stay = np.delete(np.arange(len(rest)), explained[self._nested.chosen])
+            rest, own, coupling, sizes = rest[stay], own[stay], coupling[stay], sizes[stay]
+        self._rest, self._own, self._coupling, self._sizes = rest, own[:, rest], coupling, sizes
         self._schur: CholeskySchur | IterativeSchur
         if len(rest) >= ITERATIVE_FROM and len(table):
             with suppress(ImpreciseError):
@@ -83,7 +94,7 @@ class Elimination:
             raise RegcvError(
                 f"Besides the columns of its largest factor the model has {len(self._rest):,} "
                 f"more, past the limit of {MAX_REMAINING:,} for leverages and for factors that are "
-                "nested or weakly connected. Pass the factors with many levels as absorb=."
+                "weakly connected. Pass the factors with many levels as absorb=."
             )
         return CholeskySchur(self._own, self._coupling, self._sizes)
 
@@ -104,8 +115,7 @@ class Elimination:
         if count <= MAX_REMAINING:  # two solutions must take less time than Cholesky's method
             steps = count**3 // (DENSE_ADVANTAGE * (own.nnz + 2 * self._coupling.nnz))
         self._schur = schur = IterativeSchur(own, self._coupling, sizes, max(steps, 50))
-        within_levels = (self._whitener.power(2).T @ self._squares).max(initial=1)
-        self._magnification = max(schur.magnification, within_levels)
+        self._magnification = max(schur.magnification, self._within_levels)
         if self._magnification > MAGNIFICATION * (10 if self._rows is None else 1e4):
             raise ImpreciseError
         null: Floats = -self._whitener @ (self._coupling.T @ schur.null.T)
@@ -115,9 +125,14 @@ class Elimination:
     def _settle_null(self, null: Floats, noise: Floats) -> None:
         """Set `aliased` and `null`, given the null vectors of the Schur complement."""
         error = max(1e-9, 1e-15 * self._magnification)
-        self._dropped, self._null = _echelon(null, np.sqrt(self._squares), error)
-        self.aliased = np.concatenate([self._within, self._dropped])
-        self.null: Any = sparse.hstack([self._null_within, sparse.csc_array(self._null.T)], "csc")
+        found = [(self._within, self._null_within)]
+        if self._nested is not None:
+            found.append((self._nested.pivots, self._nested.vectors))
+            null = self._nested.removed_from(null)
+        self._dropped, self._null = echelon(null, np.sqrt(self._squares), error)
+        found.append((self._dropped, sparse.csc_array(self._null.T)))
+        self.aliased = np.concatenate([columns for columns, _ in found])
+        self.null: Any = sparse.hstack([vectors for _, vectors in found], "csc")
         if len(self.aliased):
             self._confirm_null(noise)
 
@@ -153,6 +168,8 @@ class Elimination:
         return self._log_pivots + self._cholesky.log_determinant
 
     def _without_aliased(self, coefs: Floats) -> Floats:
+        if self._nested is not None:
+            coefs = self._nested.removed_from(coefs)
         return coefs - coefs[:, self._dropped] @ self._null if len(self._dropped) else coefs
 
     def _solve(self, sides: Floats) -> Floats:
@@ -167,8 +184,7 @@ class Elimination:
             raise RegcvError(
                 f"The fit would have to regress {len(targets):,} columns, which are penalised or "
                 f"redundant, on up to {len(self._squares):,} others, past the limit of "
-                f"{MAX_DENSE * 8e-9:.1f} GB. Leave out any factor that is nested in another, or "
-                "pass the factors with many levels as absorb=."
+                f"{MAX_DENSE * 8e-9:.1f} GB. Pass the factors with many levels as absorb=."
             )
         coefs = self._solve(self._matrix[targets].toarray())
         if self._magnification <= MAGNIFICATION or self._rows is None:
@@ -258,31 +274,3 @@ def _factor_levels(matrix: Any, squares: Floats, table: Ints) -> tuple[Any, Ints
         as_columns(residuals, aliased),
         log_pivots,
     )
-
-
-def _echelon(null: Floats, norms: Floats, error: float) -> tuple[Ints, Floats]:
-    """Recombine (m, d) null vectors so that each writes one column in terms of earlier ones.
-
-    Returns those m columns and the new vectors. `norms` has the lengths of the d columns, and
-    `error` is the vectors' relative accuracy.
-    """
-    count = len(null)
-    if not count:
-        return np.empty(0, np.intp), null
-    basis = np.linalg.qr((null * norms).T)[0]
-    left, found = np.vecdot(basis, basis), np.zeros((count, count))
-    pivots = np.empty(count, np.intp)
-    for i in range(count):  # the last column that a remaining vector involves is aliased
-        (involved,) = np.nonzero(left > max(1e-12, 100 * error**2))
-        pivots[i] = involved[-1]
-        direction = basis[pivots[i]]
-        for _ in range(2):  # the second round removes the rounding error of the first
-            direction = direction - (found[:i] @ direction) @ found[:i]
-        found[i] = direction / np.linalg.norm(direction)
-        left = left[: pivots[i]] - (basis[: pivots[i]] @ found[i]) ** 2
-    null = np.linalg.inv(null[:, pivots]) @ null
-    sizes = np.abs(null) * norms
-    null[sizes < 1e-12 * sizes.max(axis=1, keepdims=True)] = 0
-    null[np.arange(len(norms)) > pivots[:, None]] = 0
-    null[:, pivots] = np.eye(count)
-    return pivots, null

@@ -6,7 +6,7 @@ root of one function of one variable. All the other columns form a last, dense b
 cross each other well are nearly orthogonal, and about ten sweeps over the blocks reach full
 precision. For other factors, Nesterov's momentum shortens the way.
 
-All the penalties of a path are solved together, so that the products are those of matrices.
+Many penalties of a path are solved together, so that the products are those of matrices.
 """
 
 from __future__ import annotations
@@ -25,6 +25,7 @@ TOLERANCE = 1e-12  # of a sweep's change in the gradient, relative to the gradie
 # A sparse matrix with more than this share of entries multiplies many vectors faster when dense.
 _DENSITY = 0.1
 _ROOT_STEPS = 100
+_SLOPES_AT_ONCE = 2**19  # columns times penalties that are solved together, to stay in the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,10 +83,22 @@ class BlockDescent:
         self._l1, self._l2 = weights[order] * l1_ratio, weights[order] * (1 - l1_ratio)
 
     def solve(self, cross: Floats, alphas: Floats, start: Floats, sweeps: int) -> Floats | None:
-        """The (L, p) minima from (L, p) `start`, or None if `sweeps` sweeps would not be enough."""
-        path, cross = np.zeros(start.shape), cross[self._order, None]
+        """The (L, p) minima from a (p,) `start`, or None if `sweeps` sweeps are not enough."""
+        path, step = np.zeros((len(alphas), len(start))), max(_SLOPES_AT_ONCE // len(start), 4)
+        for first in range(0, len(alphas), step):
+            some = slice(first, first + step)
+            if not self._descend(cross, alphas[some], start, sweeps, path[some]):
+                return None
+            start = path[some][-1]
+        return path
+
+    def _descend(
+        self, cross: Floats, alphas: Floats, start: Floats, sweeps: int, path: Floats
+    ) -> bool:
+        """Fill in `path` for these penalties together. Returns whether that succeeded."""
+        cross = cross[self._order, None]
         tolerance = TOLERANCE * np.abs(cross / self._norms).max(initial=0)
-        slopes = ahead = start.T[self._order]
+        slopes = ahead = np.repeat(start[self._order, None], len(alphas), axis=1)
         unfinished, momentum = np.arange(len(alphas)), np.zeros(len(alphas))
         before, history = np.full(len(alphas), np.inf), []
         for sweep in range(1, sweeps + 1):
@@ -94,7 +107,7 @@ class BlockDescent:
             going = change > tolerance
             path[np.ix_(unfinished[~going], self._order)] = new.T[~going]
             if not going.any():
-                return path
+                return True
             history.append(np.log(change.max() / (tolerance or 1)))
             if sweep % 20 == 0 and _out_of_reach(history, sweeps):
                 break
@@ -107,7 +120,7 @@ class BlockDescent:
             if not going.all():
                 slopes, ahead, before = slopes[:, going], ahead[:, going], before[going]
                 unfinished, momentum = unfinished[going], momentum[going]
-        return None
+        return False
 
     def _sweep(self, slopes: Floats, cross: Floats, alphas: Floats) -> tuple[Floats, Floats]:
         """Minimise over each block in turn, in place. Also returns how far each column moved.
@@ -158,12 +171,13 @@ def _factor_minimum(
     count = len(level)
     t, low, high = np.zeros(count), np.full(count, -np.inf), np.full(count, np.inf)
     shifted, shares = target, means[:, None] ** 2 / curvatures
-    for _ in range(_ROOT_STEPS):
+    for step in range(_ROOT_STEPS):
         slopes = shifted - np.clip(shifted, -l1, l1)
         slopes /= curvatures
         excess = means @ slopes - level - t
-        rounding = 4e-16 * (np.abs(means) @ np.abs(slopes) + np.abs(t))
-        unsolved = np.abs(excess) > 8 * rounding
+        # A step that ends on the right piece is exact, but for the rounding error of a long sum.
+        rounding = 1e-13 if step else 1e-15
+        unsolved = np.abs(excess) > rounding * (np.abs(means) @ np.abs(slopes) + np.abs(t))
         if not unsolved.any():
             break
         low, high = np.where(excess > 0, t, low), np.where(excess < 0, t, high)

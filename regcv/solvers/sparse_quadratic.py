@@ -69,7 +69,7 @@ class SparseQuadratic(Quadratic):
         return super().ridge(weights, alphas) if path is None else path
 
     def _descend(self, descent: BlockDescent, alphas: Floats) -> Floats | None:
-        start = np.zeros((len(alphas), len(self.cross)))
+        start = np.zeros(len(self.cross))
         return descent.solve(self.cross, alphas, start, self._sweeps(len(alphas)))
 
     def _sweeps(self, count: int) -> int:
@@ -85,7 +85,7 @@ class SparseQuadratic(Quadratic):
 
         def minimize(cross: Floats, alpha: float, near: Floats) -> Floats:
             if not dense:
-                found = descent.solve(cross, np.array([alpha]), near[None], self._sweeps(100))
+                found = descent.solve(cross, np.array([alpha]), near, self._sweeps(100))
                 if found is not None:
                     return found[0]
                 dense.append(Quadratic.minimizer(self, weights, l1_ratio))
