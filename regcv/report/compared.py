@@ -19,7 +19,7 @@ from regcv.report.kinds import subject_of
 from regcv.report.phrases import capital, clipped, label, sentences
 from regcv.report.reproduce import Script
 from regcv.report.sections.splits import Scheme
-from regcv.report.single import QUICK_WORK, about_cv_error, model_column
+from regcv.report.single import about_cv_error, model_column
 from regcv.report.tables import from_frame
 from regcv.report.view import Plots, Unavailable, View, attempt, drawn, or_reason, short_journal
 from regcv.results.comparison import Comparison, notes_by_model
@@ -99,7 +99,7 @@ class ComparisonView(View):
         yield self._setting()
         yield self._ranking(_MODELS_IN_SUMMARY)
         yield self._tests(quick)
-        if quick and all(m.data.n * m.data.q**2 < QUICK_WORK for m in self.models.values()):
+        if quick and all(model.is_small for model in self.models.values()):
             yield or_reason("table of coefficients", self._best_side_by_side)
 
     def details(self) -> Iterator[Element]:

@@ -20,8 +20,6 @@ from regcv.results import Result
 
 # The default plot is the first of these kinds that a model has.
 _DEFAULT_PLOTS = ("curve", "forecasts", "roc", "calibration", "predictions")
-# A notebook shows standard errors only if rows times columns squared is below this.
-QUICK_WORK = 1e9
 
 
 class ResultView(View):
@@ -45,8 +43,7 @@ class ResultView(View):
         yield self._facts(longest_formula=150)
         for section in self.sections:
             yield from section.essentials(quick)
-        data, honest = self.subject.data, self.subject.validation.honest_is_computed
-        if quick and honest and data.n * data.q**2 < QUICK_WORK:
+        if quick and self.subject.validation.honest_is_computed and self.subject.is_small:
             yield or_reason("table of coefficients", self._journal)
 
     def details(self) -> Iterator[Element]:

@@ -81,6 +81,11 @@ class Subject:
         """`honest`, or this subject if nested validation is not possible."""
         return self if isinstance(self.honest, Unavailable) else self.honest
 
+    @property
+    def is_small(self) -> bool:
+        """Whether its standard errors take so little time that a notebook may show them."""
+        return self.data.n <= 1_000_000 and self.data.n * self.data.q**2 <= 1e8
+
     @cached_property
     def interval(self) -> Interval | Unavailable:
         return attempt(self.result.conf_int)

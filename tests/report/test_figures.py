@@ -1,5 +1,5 @@
 import re
-import time
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from xml.etree import ElementTree
 
@@ -123,9 +123,20 @@ def test_tied_points_share_a_label_and_the_key_ranks_the_names(ax):
 
 
 def test_drawing_from_threads_leaves_the_settings_alone():
-    slow = Figure(lambda ax: time.sleep(0.02), "")
-    with matplotlib.rc_context({"font.size": 17}), ThreadPoolExecutor(3) as pool:
-        list(pool.map(lambda _: image(slow, "svg"), range(6)))
+    first_began, second_began = threading.Event(), threading.Event()
+
+    def first(ax):
+        first_began.set()
+        second_began.wait(0.2)
+
+    def second(ax):  # it begins while the first is drawing, and ends after it
+        second_began.set()
+        earlier.result()
+
+    with matplotlib.rc_context({"font.size": 17}), ThreadPoolExecutor(1) as pool:
+        earlier = pool.submit(image, Figure(first, ""), "svg")
+        first_began.wait()
+        image(Figure(second, ""), "svg")
         assert matplotlib.rcParams["font.size"] == 17
 
 
