@@ -23,7 +23,17 @@ from regcv.formula.matrix import assemble, with_missing_rows
 from regcv.formula.naming import counted, nearest, no_such_column, some
 from regcv.formula.table import Table, stored
 from regcv.formula.terms import QUOTED, Term, tokenize
-from regcv.formula.values import NEW, C, Levels, Value, as_levels, as_numbers, match, new_labels
+from regcv.formula.values import (
+    MISSING,
+    NEW,
+    C,
+    Levels,
+    Value,
+    as_levels,
+    as_numbers,
+    match,
+    new_labels,
+)
 from regcv.linalg.blocks import DesignMatrix
 from regcv.linalg.columns import TermEffects
 
@@ -35,6 +45,7 @@ class NewRows(NamedTuple):
     offset: Floats | None  # (m,) the sum of the formula's offset() terms
     index: "pd.Index[Any]"  # type: ignore[assignment]
     notes: tuple[str, ...]
+    level_codes: Ints  # (factors, m) each row's level of `Recipe.factors`, or NEW or MISSING
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -126,10 +137,12 @@ class Recipe:
         table = Table(as_frame(new, variables))
         block, usable = self.read(table, [*self.columns, *self.expressions, *self.offsets])
         weights, shares, notes = self.layout.by_factor(level_weights), {}, []
-        for code in self.layout.factors if usable.any() else ():
+        codes = np.full((len(self.factors), len(table)), MISSING)
+        for own, code in zip(codes, self.layout.factors if usable.any() else (), strict=False):
             found = block.values[code]
             assert isinstance(found, Levels)
             matched = block.values[code] = self.match_levels(found)
+            own[usable] = matched.values
             if labels := new_labels(found, matched.values):
                 refuse_respelled(found, self.layout.factors[code].levels)
                 shares[code] = weights[code] / weights[code].sum()
@@ -150,7 +163,7 @@ class Recipe:
         offset = np.full(len(table), np.nan) if self.offsets else None
         if offset is not None:
             offset[usable] = total_offset(block, self.offsets)
-        return NewRows(matrix, offset, table.index, tuple(notes))
+        return NewRows(matrix, offset, table.index, tuple(notes), codes)
 
     def read(self, table: Table, codes: Collection[str]) -> tuple[Complete, Mask]:
         """Evaluate some factors on new rows.

@@ -134,11 +134,11 @@ class LeastSquaresProblem:
         for function, quadratic in zip(functions, self.partialled.quadratics, strict=True):
             checkpoint()
             paths.append(function.path(quadratic, alphas))
-        return self._fit(paths)
+        return self.fit_of(paths)
 
     def refit(self, fit: Fit) -> Fit:
         pairs = zip(self.partialled.quadratics, fit.coefs, strict=True)
-        return self._fit([quadratic.refit(path[:, self.penalized]) for quadratic, path in pairs])
+        return self.fit_of([quadratic.refit(path[:, self.penalized]) for quadratic, path in pairs])
 
     def unpenalized(self) -> Fit:
         training, fit = self.training, LeastSquares(self.columns).fit
@@ -149,7 +149,7 @@ class LeastSquaresProblem:
                 raise
             return fit(training.as_root())
 
-    def _fit(self, paths: Sequence[Floats]) -> Fit:
+    def fit_of(self, paths: Sequence[Floats]) -> Fit:
         """All the coefficients, from each set's (L, p) standardised slopes, which are used up."""
         span, on_free = self.partialled.span, self.partialled.on_free
         coefs = np.zeros((len(paths), len(paths[0]), len(self.training.shift) - 1))

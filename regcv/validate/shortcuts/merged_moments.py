@@ -57,7 +57,7 @@ def _batch(task: Task, round_: Round, rooted: bool) -> Scores:
         for s, change in recodings(data, path, train[part].tally).items():
             recoded = train[part][s : s + 1].transformed(change)
             fit.coefs[s] = change.coefficients(path.fit(recoded).coefs[0])
-        scores = _from_moments(data, fit, train[part], test[part])
+        scores = scores_from_moments(data, fit, train[part], test[part])
         return _row_by_row(data, round_[part], fit.coefs, scores) if task.tiny_splits else scores
 
     step = max(1, NUMBERS_AT_ONCE // (data.footprint.moments * max(path.candidates, 16)))
@@ -65,7 +65,8 @@ def _batch(task: Task, round_: Round, rooted: bool) -> Scores:
     return Scores.joined(task.each(solve, parts, heavy=True))
 
 
-def _from_moments(data: Data, fit: Fit, train: Moments, test: Moments) -> Scores:
+def scores_from_moments(data: Data, fit: Fit, train: Moments, test: Moments) -> Scores:
+    """The scores of S splits' fits, from their training and validation moments."""
     status, events = fill_unseen_levels(data, fit, train.tally, test.tally, Effects())
     single, mean = fit.coefs.shape[1] == 1, train.means[:, -1]
     return Scores(
