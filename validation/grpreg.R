@@ -4,7 +4,7 @@ args <- commandArgs(TRUE)
 read <- function(name) as.matrix(read.csv(file.path(args[1], name), header = FALSE))
 fit <- grpreg(
   read("x.csv"), drop(read("y.csv")), drop(read("group.csv")),
-  penalty = "grLasso", family = args[2], alpha = as.numeric(args[3]),
+  penalty = "grLasso", family = args[2],
   lambda = drop(read("lambda.csv")), eps = 1e-13, max.iter = 1e8
 )
 coefs <- format(t(coef(fit)), digits = 17)

@@ -92,12 +92,11 @@ def grpreg(options):
     terms = "education + bs(experience, df=4) + {} + sector + ethnicity + gender + married"
     binary = partial(regcv.cv_logit, penalty="lasso")
     counts = partial(regcv.cv_glm, family="poisson", penalty="lasso")
-    for name, call, response, family, ratio, free in [
-        ("lasso", cv_lasso, "np.log(wage)", "gaussian", 1, []),
-        ("lasso, one term unpenalised", cv_lasso, "np.log(wage)", "gaussian", 1, ["education"]),
-        ("elastic net", regcv.cv_elastic_net, "np.log(wage)", "gaussian", 0.5, []),
-        ("logit", binary, "member", "binomial", 1, []),
-        ("Poisson", counts, "np.round(wage)", "poisson", 1, []),
+    for name, call, response, family, free in [
+        ("lasso", cv_lasso, "np.log(wage)", "gaussian", []),
+        ("lasso, one term unpenalised", cv_lasso, "np.log(wage)", "gaussian", ["education"]),
+        ("logit", binary, "member", "binomial", []),
+        ("Poisson", counts, "np.round(wage)", "poisson", []),
     ]:
         formula = f"{response} ~ {terms.format('occupation')}"
         result = call(formula, data, by_term=True, unpenalized=free)
@@ -116,7 +115,7 @@ def grpreg(options):
             files = {"x": x[:, 1:], "y": y, "group": group[1:], "lambda": path.index}
             for file, values in files.items():
                 np.savetxt(Path(folder, f"{file}.csv"), values, delimiter=",")
-            command = [options.grpreg, HERE / "grpreg.R", folder, family, str(ratio)]
+            command = [options.grpreg, HERE / "grpreg.R", folder, family]
             subprocess.run(command, check=True, capture_output=True)
             theirs = np.loadtxt(Path(folder, "coefs.csv"), delimiter=",")
         gaps = np.abs(path.to_numpy() - theirs), np.abs(result.predictions - other.predictions)

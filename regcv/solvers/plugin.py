@@ -28,7 +28,6 @@ from regcv.runtime import parallel
 from regcv.solvers.likelihood import TrainingSets
 from regcv.solvers.path import Fit, Form
 from regcv.solvers.penalized_least_squares import LeastSquaresProblem, PenalizedLeastSquares
-from regcv.solvers.quadratic import ElasticNet
 
 FIRST_COLUMNS = 5
 MAX_ROUNDS = 50
@@ -68,18 +67,18 @@ class PluginLasso:
 
     def fit(self, training: Moments | Rows | TrainingSets) -> Fit:
         if isinstance(training, Moments):
-            return self._fit(self.path.problem(training), None)
+            return self.fit_together(training, None)
         sets = TrainingSets.whole(training) if isinstance(training, Rows) else training
         rows = sets.rows
         if len(sets) == 1 and self.path.form(len(rows), len(rows.shift) - 2) == "rows":
-            return self._fit(self.path.problem(sets[0]), sets)
-        return with_qr_fallback(
-            lambda rooted: self._fit(self.path.problem(sets.moments(rows, rooted)), sets)
-        )
+            return self.fit_together(sets[0], sets)
+        return with_qr_fallback(lambda rooted: self.fit_together(sets.moments(rows, rooted), sets))
 
-    def _fit(self, problem: LeastSquaresProblem, sets: TrainingSets | None) -> Fit:
+    def fit_together(self, training: Moments | Rows, sets: TrainingSets | None) -> Fit:
+        """Fit some training sets. Robust loadings also need their rows, in `sets`."""
+        problem = self.path.problem(training)
         quadratics, penalized = problem.partialled.quadratics, problem.penalized
-        scale, (rows, weight) = problem.standardized.scale, problem.sizes
+        rows, weight = problem.sizes
         sd = np.sqrt(np.array([quadratic.diagonal for quadratic in quadratics]))
         multipliers = np.where(sd > 0, self.path.penalty.weights[penalized], np.inf)
         level = self._level(rows, (sd > 0).sum(axis=1), sets)
@@ -87,38 +86,36 @@ class PluginLasso:
         strength = np.abs([quadratic.cross for quadratic in quadratics]) / np.where(sd, sd, 1)
         order = np.argsort(-strength, axis=1, kind="stable")
         count = np.clip((rows - len(problem.free)) // 2, 0, FIRST_COLUMNS)
-        first = np.zeros((len(sd), 2, len(self.path.penalty.weights)))
-        first[:, 1, penalized] = (order.argsort(axis=1) < count[:, None]) & (sd > 0)
-        refit = problem.refit(Fit(first, np.zeros(len(sd), np.intp), first[:, 0] != 0))
-        total, loss = problem.losses(refit).T
-        floor = LEAST_PENALTY * sd * np.sqrt(total / weight)[:, None] + 1e-300
-        coefs = refit.coefs[:, 1]
+        support = (order.argsort(axis=1) < count[:, None]) & (sd > 0)
+        variance = problem.losses(problem.fit_of(list(np.zeros((len(sd), 1, sd.shape[1])))))[:, 0]
+        variance /= weight
+        floor = LEAST_PENALTY * sd * np.sqrt(variance)[:, None] + 1e-300
 
-        # The selections that have been refitted. A set is done when it makes one of them again.
-        seen = [{support.tobytes()} for support in coefs[:, penalized] != 0]
-        live, penalties, choice = np.arange(len(sd)), np.zeros(sd.shape), np.zeros(len(sd))
+        # A set is done when it makes a selection that it has made before.
+        seen: list[set[bytes]] = [set() for _ in quadratics]
+        lasso, refit = support.astype(float), np.zeros(sd.shape)
+        live, choice = np.arange(len(sd)), np.zeros(len(sd))
         for _ in range(MAX_ROUNDS):
-            sigma = np.sqrt(loss / weight)[live]
-            if self.robust:
-                assert sets is not None
-                squares = self._squared_scores(problem, sets, live, coefs[live])
-                loadings = np.sqrt(squares.clip(0) * rows[live, None]) / weight[live, None]
-                loadings *= scale[live]
-            else:
-                loadings = sd[live] * sigma[:, None]
-            penalties[live] = np.maximum(level[live, None] * loadings, floor[live])
-            choice[live] = level[live] * sigma
-            functions = [ElasticNet(weights, 1) for weights in penalties * multipliers]
-            lasso = problem.solve(functions, np.ones(1))
-            refit = problem.refit(lasso)
-            coefs, loss = refit.coefs[:, 0], problem.losses(refit)[:, 0]
-            keys = [support.tobytes() for support in coefs[:, penalized] != 0]
-            live = np.array([s for s in live if keys[s] not in seen[s]], np.intp)
+            live = np.array([s for s in live if (lasso[s] != 0).tobytes() not in seen[s]], np.intp)
             if not len(live):
                 break
             for s in live:
-                seen[s].add(keys[s])
-        fit = refit if self.path.penalty.post else lasso
+                seen[s].add((lasso[s] != 0).tobytes())
+                refit[s] = quadratics[s].refit(lasso[s : s + 1])[0]
+            explained = np.array([refit[s] @ quadratics[s].cross for s in live])
+            sigma = np.sqrt(np.maximum(variance[live] - explained, 0))
+            if self.robust:
+                assert sets is not None
+                squares = self._squared_scores(problem, sets, live, refit[live])
+                loadings = np.sqrt(squares.clip(0) * rows[live, None])
+            else:
+                loadings = sd[live] * sigma[:, None]
+            penalties = np.maximum(level[live, None] * loadings, floor[live]) * multipliers[live]
+            choice[live] = level[live] * sigma
+            for s, weights in zip(live, penalties, strict=True):
+                lasso[s] = quadratics[s].lasso(weights, np.ones(1), 1)[0]
+        fit = problem.fit_of(list(lasso[:, None]))
+        fit = problem.refit(fit) if self.path.penalty.post else fit
         fit = replace(fit, choice=choice, loss=problem.losses(fit)[:, 0])
         return fit if len(choice) > 1 else fit[0]
 
@@ -135,12 +132,29 @@ class PluginLasso:
         return -self.c * np.array([NormalDist().inv_cdf(tail) for tail in tails]) / np.sqrt(rows)
 
     def _squared_scores(
+        self, problem: LeastSquaresProblem, sets: TrainingSets, which: Ints, slopes: Floats
+    ) -> Floats:
+        """For `which` sets, Σ (w x e)² over rows or clusters, where the weights w sum to 1.
+
+        x is each standardised column, and e the residuals under that set's standardised `slopes`.
+        """
+        quadratic = problem.partialled.quadratics[which[0]]
+        if quadratic.response is not None and not self.clusters:  # one wide set, already copied
+            residuals = quadratic.response - slopes[0] @ quadratic.matrix
+            return np.einsum("ji,ji,i->j", quadratic.matrix, quadratic.matrix, residuals**2)[None]
+        scale = problem.standardized.scale[which]
+        sums = self._from_rows(problem, sets, which, slopes * scale)
+        return sums * (scale / problem.sizes[1][which, None]) ** 2
+
+    def _from_rows(
         self, problem: LeastSquaresProblem, sets: TrainingSets, which: Ints, coefs: Floats
     ) -> Floats:
-        """For `which` sets and each penalised column, Σ (w x e)² over rows or over clusters."""
+        """The same sums with the columns, the `coefs` and the weights in their own units."""
         free, penalized = problem.free, as_slice(problem.penalized)
-        on_free = problem.partialled.on_free[which, :, :-1]
-        combinations = np.column_stack([-coefs, np.ones(len(coefs))])
+        on_free, on_response = np.split(problem.partialled.on_free[which], [-1], axis=2)
+        combinations = np.zeros((len(which), len(sets.rows.shift)))
+        combinations[:, penalized], combinations[:, -1] = -coefs, 1
+        combinations[:, free] = np.vecdot(on_free, coefs[:, None]) - on_response[..., 0]
         member, weights = sets.member[which].astype(float), sets.rows.weights
 
         def errors(part: slice, z: Floats) -> Floats:
@@ -165,7 +179,8 @@ class PluginLasso:
             weighted = (squares[:, None] * z[free]).reshape(-1, z.shape[1])
             cross = (weighted @ x.T).reshape(on_free.shape)
             among_free = (weighted @ z[free].T).reshape(len(which), len(free), len(free))
-            return squares @ (x * x).T + (on_free * (among_free @ on_free - 2 * cross)).sum(axis=1)
+            x *= x
+            return squares @ x.T + (on_free * (among_free @ on_free - 2 * cross)).sum(axis=1)
 
         step = max(BATCH_SIZE // (len(sets.rows.shift) + len(which) * (2 + len(free))), 256)
         starts = range(0, len(weights), step)

@@ -68,7 +68,7 @@ class Selection(ABC):
         """What was chosen, by name, such as the penalty."""
         return {}
 
-    def choices_by_split(self, run: Run | None = None) -> dict[str, list[float]]:
+    def choices_by_split(self, run: Run) -> dict[str, list[float]]:
         """The same, if each split made its own choice."""
         return {}
 
@@ -239,8 +239,8 @@ class ByTrainingRows(Choice):
         assert self.on_all_rows.fit.choice is not None
         return float(self.on_all_rows.fit.choice[0])
 
-    def choices_by_split(self, run: Run | None = None) -> dict[str, list[float]]:
-        if run is None or run.scores.choice is None:
+    def choices_by_split(self, run: Run) -> dict[str, list[float]]:
+        if run.scores.choice is None:
             return {}
         return {self.axis: [self.search.choice(value)[self.axis] for value in run.scores.choice]}
 
@@ -297,7 +297,7 @@ class ChosenInEachSplit(Selection):
     def likelihood_columns(self, final: FinalFit) -> Columns | None:
         return self.on_all_rows.likelihood_columns(final)
 
-    def choices_by_split(self, run: Run | None = None) -> dict[str, list[float]]:
+    def choices_by_split(self, run: Run) -> dict[str, list[float]]:
         return {name: [choice[name] for choice in self.choices] for name in self.choices[0]}
 
 
