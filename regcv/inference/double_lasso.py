@@ -75,7 +75,9 @@ class _Target(InMemory):
 def estimate(job: Job, data: Data, treatment: Ints, crossfit: bool) -> Effect:
     """Carry out a job whose method is a post-lasso, and whose design holds the `treatment` too."""
     targets = [_Target(data, treatment, column) for column in (None, *treatment.tolist())]
-    splits = job.splits(data) if crossfit or job.method.uses_validation else None
+    # Under Rolling, the splits also say how far apart in time errors may be correlated.
+    needed = crossfit or job.method.uses_validation or "time" in data.keys
+    splits = job.splits(data) if needed else None
     if crossfit:
         assert splits is not None
         validations = [validate(job, target, splits, outer=splits) for target in targets]

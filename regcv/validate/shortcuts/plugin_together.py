@@ -46,7 +46,9 @@ def _validate(task: Task, round_: Round, rooted: bool) -> Attempt:
         return [], done
     member = np.vstack([round_[done].roles(np.arange(count))[0], np.ones(count, bool)])
     first = np.tile(np.arange(count), (len(member), 1))
-    moments = cell_moments(data, round_.cells, rooted).total_of_ranges(first, member.astype(np.intp))
+    moments = cell_moments(data, round_.cells, rooted).total_of_ranges(
+        first, member.astype(np.intp)
+    )
     rows = data.chunk.rows(np.flatnonzero(members.labels < count))
     fits = path.fit_together(moments, TrainingSets(rows, members.labels[rows.index], member))
     if len(rows) == data.n:
