@@ -3,9 +3,10 @@
     python validation/predictions.py [--samples 200] [--rival-samples 40]
 
 Each sample is drawn from a large data set, and its intervals are checked on rows drawn afresh from
-the same data set. The first `--rival-samples` also go to MAPIE (`pip install mapie`), which gets
-the design matrix ready-made, 10 folds, and the same new rows. Widths are ratios of mean widths on
-those samples. Times are CPU times on one thread, from the sample to the intervals of the new rows.
+the same data set. The first `--rival-samples` also go to MAPIE (`pip install mapie`), with 10 folds
+and the same new rows. Widths are ratios of mean widths on those samples. Times are median CPU times
+on one thread, from the two frames to the intervals. MAPIE needs design matrices, which patsy
+builds; "without patsy" leaves that time out of MAPIE's, while regcv still starts from the frames.
 The exit status is 1 if a coverage of least squares is outside 88-93%, or if on a light or heavy
 population an interval is over 5% wider than MAPIE's or less than 10 times as fast.
 """
@@ -14,10 +15,12 @@ import argparse
 import sys
 import time
 import warnings
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
 import pandas as pd
+import patsy
 from mapie.regression import CrossConformalRegressor
 from real_data.populations import COUNTS, FURTHER, HEAVY, LARGE, LIGHT, PANELS, load, matrices
 from sklearn.linear_model import LinearRegression
@@ -37,6 +40,13 @@ def timed(function, *arguments):
 
 def ours(call, formula, sample, new):
     return call(formula, sample).predict(new, interval=LEVEL)[["low", "high"]].to_numpy().T
+
+
+def design_matrices(formula, sample, new):
+    """Only timed. Its matrices are not used, since patsy fails on a level that the sample lacks."""
+    x = patsy.dmatrices(formula, sample)[1]
+    with suppress(patsy.PatsyError):
+        patsy.build_design_matrices([x.design_info], new)
 
 
 def cv_plus(x, y, new):
@@ -62,12 +72,13 @@ def on_rows(population, call, samples, rival_samples=0):
     found, rival = [], []
     for number in range(samples):
         old, new = rng.integers(len(rows), size=ROWS), rng.integers(len(rows), size=NEW_ROWS)
-        frames = (rows.iloc[some].reset_index(drop=True) for some in (old, new))
+        frames = [rows.iloc[some].reset_index(drop=True) for some in (old, new)]
         limits, seconds = timed(ours, call, population.formula, *frames)
         found.append(measured(limits, y[new], seconds))
         if number < rival_samples:
             limits, seconds = timed(cv_plus, x[old, 1:], y[old], x[new, 1:])
-            rival.append(measured(limits, y[new], seconds))
+            building = timed(design_matrices, population.formula, *frames)[1]
+            rival.append((*measured(limits, y[new], seconds + building), seconds))
     if not rival:
         return summary(found)
     paired, rival = np.array(found[: len(rival)]), np.array(rival)
@@ -76,6 +87,7 @@ def on_rows(population, call, samples, rival_samples=0):
         "width ratio": paired[:, 1].mean() / rival[:, 1].mean(),
         "ms": 1000 * np.median(paired[:, 2]),
         "times faster": np.median(rival[:, 2]) / np.median(paired[:, 2]),
+        "without patsy": np.median(rival[:, 3]) / np.median(paired[:, 2]),
     }
 
 
