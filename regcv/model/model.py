@@ -16,7 +16,7 @@ from regcv.formula import NewRows, Recipe, as_frame, key_codes
 from regcv.formula.frames import as_rows
 from regcv.formula.naming import counted
 from regcv.formula.table import Table
-from regcv.formula.values import MISSING, NEW, Levels
+from regcv.formula.values import NEW
 from regcv.formula.weights import read_weights
 from regcv.model.prediction_intervals import PredictionIntervals, check_coverage
 from regcv.model.response_transforms import ResponseTransform
@@ -160,25 +160,12 @@ class Model:
 
     def _limits(self, new: Any, found: Evaluated, coverage: float) -> Floats:
         """(2, m) the ends of the rows' prediction intervals, on the model's scale."""
-        intervals, recipe = self.intervals, self.recipe
+        intervals, weights = self.intervals, np.full(len(found.predictor), np.nan)
         assert isinstance(intervals, PredictionIntervals)
-        weighting = intervals.weighting
-        columns = [*recipe.variables, *([] if weighting is None else [weighting.column])]
-        table, weights = Table(as_frame(new, columns)), np.full(len(found.predictor), np.nan)
-        if weighting is not None and weighting.column in table:
-            weights = read_weights(table, weighting.column)[1]
-        codes = [*self._level_codes(table), *found.absorbed]
+        if intervals.weighting is not None:
+            column = intervals.weighting.column
+            if column in (table := Table(as_frame(new, [column]))):
+                weights = read_weights(table, column)[1]
+        codes = [*found.rows.level_codes, *found.absorbed]
         leverage = intervals.leverage.of_new_rows(found.rows.matrix, codes)
         return intervals.around(self.family, found.predictor, leverage, weights, coverage)
-
-    def _level_codes(self, table: Table) -> Ints:
-        """(factors, m) the rows' levels in the formula's factors, numbered as by `key_codes`."""
-        names = list(self.recipe.layout.factors)
-        codes = np.full((len(names), len(table)), MISSING)
-        if names:
-            block, usable = self.recipe.read(table, names)
-            for own, name in zip(codes, names if usable.any() else (), strict=False):
-                levels = block[name]
-                assert isinstance(levels, Levels)
-                own[usable] = self.recipe.match_levels(levels).values
-        return codes
