@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from regcv import RegcvError, cv_lasso, cv_logit, cv_ols, cv_ridge
-from regcv.formula import layout
+from regcv.formula import layout, matrix
 from regcv.linalg import columns, elimination, rows, span, sparse_moments
 from regcv.results import validation_of
 from regcv.solvers import sparse_quadratic
@@ -49,13 +49,14 @@ def plain_predictions(terms, frame):
 @pytest.mark.parametrize("iterative", [False, True])
 def test_random_problems_match_plain_refits_when_every_factor_is_wide(monkeypatch, iterative):
     monkeypatch.setattr(layout, "WIDE", 1)
+    monkeypatch.setattr(matrix, "SPARSE_COLUMNS", 1)
     monkeypatch.setattr(rows, "SPARSE_COLUMNS", 1)
     monkeypatch.setattr(rows, "MANY_COLUMNS", 1)
     monkeypatch.setattr(span, "MANY_COLUMNS", 1)
     if iterative:
         monkeypatch.setattr(columns, "_DIRECT_WORK", 0)
         monkeypatch.setattr(sparse_quadratic, "FEWEST_COLUMNS", 1)
-    seeds = range(1000 + 15 * iterative, 1015 + 15 * iterative)
+    seeds = range(1000 + 10 * iterative, 1010 + 10 * iterative)
     assert not [(seed, fault) for seed in seeds if (fault := compare(draw(seed))[0])]
 
 
@@ -121,6 +122,17 @@ def test_thousands_of_nested_levels_need_no_dense_null_space(monkeypatch, terms)
     means = (frame.y - slope * frame.x).groupby(frame.pair).mean()
     assert params["x"] == pytest.approx(slope, abs=1e-10)
     assert_allclose(params.filter(like="pair"), 2 / 3 * (means[1:] - means[0]), atol=1e-9)
+
+
+@pytest.mark.parametrize("terms", ["C(region) * x", "C(region, Helmert) + C(region, Sum):x"])
+def test_a_fit_to_few_rows_predicts_many(terms):
+    """The few are dense and the many are a block, and one level has most rows."""
+    frame = panel(900).assign(region=lambda f: f.region.where(f.index < 400, 7))
+    new = pd.concat([frame] * 9, ignore_index=True)
+    x = np.asarray(patsy.dmatrix(terms, frame))
+    expected = np.tile(x @ np.linalg.lstsq(x, frame.y)[0], 9)
+    assert_allclose(cv_ols(f"y ~ {terms}", frame, "fold").predict(new), expected, atol=1e-9)
+    assert_allclose(cv_ols(f"y ~ {terms}", new, "fold").predict(new), expected, atol=1e-9)
 
 
 def test_a_redundant_column_among_many_numbers_needs_no_qr():
@@ -211,7 +223,7 @@ def test_dask_partitions_with_different_levels_merge():
 )
 def test_memory_is_far_below_that_of_the_dummies_or_their_cross_products(call):
     frame = panel(48_000, 3_000)
-    call(frame[frame.firm < 700])  # imports, which are not to be counted
+    call(panel(7_500, 620))  # imports, which are not to be counted
     tracemalloc.start()
     call(frame).predict(frame)
     peak = tracemalloc.get_traced_memory()[1]

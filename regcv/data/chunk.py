@@ -36,6 +36,9 @@ def typical_row(design: Design, family: Family) -> Floats:
     rows = np.linspace(0, len(design.response) - 1, 33).astype(int)
     middle = np.sort(_target(design, family)[rows])[len(rows) // 2]
     shift = np.concatenate([[0], typical_values(design.matrix, rows), [middle]])
+    layout = design.recipe.layout
+    for subterm in filter(layout.is_wide, layout.subterms()) if layout.factors else ():
+        shift[1 + subterm.start : 1 + subterm.stop] = 0  # other rows may hold it as a block
     shift *= design.recipe.constant is not None
     shift[-1] *= family.least_squares
     return shift

@@ -77,7 +77,7 @@ class Layout:
         return self.factors[code].codings[subterm.full[code]]
 
     def is_wide(self, subterm: Subterm) -> bool:
-        """Whether a subterm is a categorical block, which is never made into dense columns."""
+        """Whether a subterm is stored as a categorical block, unless there are few rows."""
         return (
             bool(subterm.full) and prod(self.coding(subterm, f).width for f in subterm.full) >= WIDE
         )

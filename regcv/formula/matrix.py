@@ -14,8 +14,12 @@ from regcv.formula.layout import Layout, Subterm
 from regcv.formula.values import Levels
 from regcv.linalg.blocks import BlockMatrix, CategoricalBlock, DesignMatrix, EffectTable
 from regcv.linalg.coding import Coding
+from regcv.linalg.rows import SPARSE_COLUMNS
 
 _NUMBERS_A_TASK = 1 << 20  # how much of one subterm a thread fills at a time
+# A wide subterm with fewer numbers than this is quicker as dense columns. One that makes moments
+# sparse is always a block, so that the moments of small and large partitions can be added.
+_SMALLEST_BLOCK = 1 << 18
 
 
 def assemble(
@@ -23,16 +27,22 @@ def assemble(
 ) -> DesignMatrix:
     """The columns of `subterms` side by side, from the factors' values in `block`.
 
-    The result is an array in Fortran order, or a `BlockMatrix` if some subterm is wide. For a
+    The result is an array in Fortran order, or a `BlockMatrix` if some subterm is large. For a
     factor in `shares`, code -1 is a new level, whose columns are those of the known levels
     averaged with these shares.
     """
-    if not any(map(layout.is_wide, subterms)):
+
+    def is_block(subterm: Subterm) -> bool:
+        width = subterm.stop - subterm.start
+        large = width >= SPARSE_COLUMNS or width * len(block) >= _SMALLEST_BLOCK
+        return large and layout.is_wide(subterm)
+
+    if not any(map(is_block, subterms)):
         return _dense(layout, subterms, block, shares).T
     narrow, dense_columns, blocks, size = [], list[int](), [], 0
     for subterm in subterms:
         columns = range(size, size := size + subterm.stop - subterm.start)
-        if layout.is_wide(subterm):
+        if is_block(subterm):
             blocks.append(_categorical(layout, subterm, block, shares, np.array(columns)))
         else:
             narrow.append(subterm)
@@ -111,12 +121,12 @@ def _dense(
 _Part = tuple[int, Callable[[int], Floats]]  # how many columns a factor has, and each by number
 
 
-def _coded_column(coding: Coding, codes: Ints, shares: Floats | None, j: int) -> Floats:
+def _coded_column(coding: Coding, codes: Ints, shares: Floats | None, j: int) -> Any:
     """Column j of a categorical factor. Code -1 gets the average that `shares` weighs."""
-    by_level = coding.column(j)
-    if shares is not None:
-        by_level = np.append(by_level, shares @ by_level)
-    return by_level.take(codes, mode="wrap")
+    if shares is None:
+        return coding.column(j, codes)
+    by_level = coding.column(j, np.arange(coding.levels))
+    return np.append(by_level, shares @ by_level).take(codes, mode="wrap")
 
 
 def _fill(out: Floats, first: int, parts: list[_Part]) -> None:

@@ -15,6 +15,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -61,11 +62,9 @@ class Dummies:
             columns[self.reference] = -1
         return columns
 
-    def column(self, j: int) -> Floats:
-        """(levels,) the value of column j at each level."""
-        values = np.zeros(self.levels)
-        values[j + (self.reference is not None and j >= self.reference)] = 1
-        return values
+    def column(self, j: int, codes: Ints) -> Any:
+        """The value of column j at the levels numbered `codes`, which here is True or False."""
+        return codes == j + (self.reference is not None and j >= self.reference)
 
     def effects(self, coefs: Floats) -> Floats:
         """The (..., levels) effects of (..., width) coefficients."""
@@ -107,8 +106,8 @@ class Contrast:
         """Whether the levels can take any effects. A contrast that only scores them cannot."""
         return self._inverse is not None
 
-    def column(self, j: int) -> Floats:
-        return self.matrix[:, j]
+    def column(self, j: int, codes: Ints) -> Any:
+        return self.matrix[:, j].take(codes)
 
     def effects(self, coefs: Floats) -> Floats:
         return coefs @ self.matrix.T
