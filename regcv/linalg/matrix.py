@@ -11,7 +11,7 @@ from regcv.arrays import Floats
 
 
 class Matrix(Protocol):
-    """A matrix X of m rows and k columns. How the columns are stored is its own business."""
+    """A matrix X of m rows and k columns. They may be stored densely or as level numbers."""
 
     def at(self, rows: slice) -> Matrix:
         """Some of the rows, without a copy."""
@@ -28,6 +28,8 @@ class Matrix(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class DenseMatrix:
+    """A `Matrix` whose k columns are the rows of an array."""
+
     columns: Floats  # (k, m)
 
     def at(self, rows: slice) -> Matrix:

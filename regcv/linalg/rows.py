@@ -169,7 +169,10 @@ class Rows:
         return z
 
     def tally(self, cells: Ints | None = None, count: int = 1) -> Floats:
-        """(count, 2, 1 + levels), as in Moments. Rows in cell `count` are not tallied."""
+        """(count, 2, 1 + levels) the rows and weight of each cell, in all and at each level.
+
+        `cells` has the cell of each row. Rows in cell `count` are skipped.
+        """
         cells = np.zeros(len(self), np.intp) if cells is None else cells.astype(np.intp)
         width, step = 1 + self.levels, max(BATCH_SIZE // max(len(self), 1), 1)
 

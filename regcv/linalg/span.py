@@ -226,7 +226,7 @@ def _invert(upper: Floats) -> Floats:
 
 
 def _aliased(whitener: Floats, magnitudes: Floats) -> Mask:
-    """Which directions of the basis magnify the columns' rounding error to their own size."""
+    """Which columns of the basis are no larger than the rounding error that goes into them."""
     growth = np.linalg.norm(whitener * magnitudes[..., None], axis=-2)
     return ~(growth < 1 / NOISE)
 

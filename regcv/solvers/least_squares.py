@@ -17,14 +17,17 @@ from regcv.solvers.path import Fit, Form
 
 
 def on_all_columns(columns: Columns, span: Span, values: Floats) -> tuple[Floats, Mask]:
-    """(S, k, t) coefficients of the used columns as (S, q + 1, t), and the columns left out."""
+    """Spread (S, k, t) coefficients of the used columns over all q + 1 columns, and settle them.
+
+    Also returns the (S, q + 1) mask of the aliased columns.
+    """
     coefs = np.zeros((len(values), span.size - 1, values.shape[-1]))
     coefs[:, columns.used] = values
     return coefs, settle_aliased(columns, span, coefs)
 
 
 def settle_aliased(columns: Columns, span: Span, coefs: Floats) -> Mask:
-    """Apply `Columns.settle` to (S, q + 1, t) coefficients. Returns the columns left out."""
+    """Apply `Columns.settle` to (S, q + 1, t) coefficients. Returns which are aliased."""
     left_out = np.zeros(coefs.shape[:2], bool)
     left_out[:, columns.used] = ~span.kept
     if left_out.any() and columns.factor_blocks():
@@ -35,6 +38,8 @@ def settle_aliased(columns: Columns, span: Span, coefs: Floats) -> Mask:
 
 @dataclass(frozen=True, eq=False)
 class LeastSquares:
+    """The `Path` whose only candidate is the least-squares fit on `columns`."""
+
     columns: Columns
     family: Family = GAUSSIAN
     invariance: Invariance = "span"
@@ -51,16 +56,17 @@ class LeastSquares:
         return Fit(coefs.mT, span.kept.sum(axis=1), left_out)
 
     def covariance_root(self, training: Moments, coefs: Floats | None = None) -> Floats:
-        """(q + 1, rank) W: the columns times W are orthonormal, and W Wᵀ inverts XᵀX."""
+        """A (q + 1, rank) matrix W for which X W is orthonormal, so that W Wᵀ inverts XᵀX."""
         span = span_of(training, self.columns.used)
         return on_all_columns(self.columns, span, span.whitener)[0][0][:, span.kept[0]]
 
 
 def refined(coefs: Floats, root: Floats, x: DesignMatrix, y: Floats, rows: Rows) -> Floats:
-    """`coefs` in extended precision, corrected with residuals computed in it from raw x and y.
+    """Improve `coefs` by iterative refinement, in extended precision and from the raw x and y.
 
     Undoing the shift cancels digits of the intercept, and no factorisation in double precision
     can beat its own rounding error on an ill-conditioned design. This recovers both.
+    `root` is as `LeastSquares.covariance_root` returns it.
     """
     z: Any = np.column_stack([np.ones(len(y), np.longdouble), np.asarray(x), y]) - rows.shift
     exact: Any = coefs.astype(np.longdouble)
