@@ -69,7 +69,7 @@ def plain(column: "pd.Series[Any]", *, exact: bool = False) -> "pd.Series[Any]":
         if column.dtype.kind in "uO" and np.any(column.dropna().abs() >= 2**63):
             return column
         return column.astype("Int64" if column.hasnans else np.int64)
-    if kind in NUMERIC or (column.dtype == object and column.isna().all()):
+    if kind in NUMERIC or (kind != "string" and column.dtype == object and column.isna().all()):
         dtype = np.float32 if exact and is_float32(column) else np.float64
         numbers = column.to_numpy(dtype=dtype, na_value=np.nan)
         return pd.Series(numbers, index=column.index, name=column.name, copy=False)

@@ -87,9 +87,8 @@ class Rolling(Scheme):
         )
         origins = self.origins(observations.by("time"), initial)
         training = f"window of {self.window}" if self.window else "expanding window"
-        text = (
-            f"{len(origins):,} rolling origins on {time.name}, {training}, horizon {self.horizon}"
-        )
+        count = f"{len(origins):,} rolling origin{'s' * (len(origins) > 1)}"
+        text = f"{count} on {time.name}, {training}, horizon {self.horizon}"
         text += f", every {self.step} periods" * (self.step > 1)
         names = time.labels[initial - 1 : periods - self.horizon : self.step]
         return Splits(

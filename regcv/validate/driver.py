@@ -21,10 +21,17 @@ from regcv.validate.scoring import with_predictor
 from regcv.validate.shortcuts.level_sums import LevelSums
 from regcv.validate.shortcuts.leverage import LeverageFormula
 from regcv.validate.shortcuts.merged_moments import MergedMoments
+from regcv.validate.shortcuts.plugin_together import PluginTogether
 from regcv.validate.shortcuts.shortcut import Shortcut, Task
 from regcv.validate.shortcuts.steps import StepsTogether
 
-SHORTCUTS: Sequence[Shortcut] = (LeverageFormula(), MergedMoments(), LevelSums(), StepsTogether())
+SHORTCUTS: Sequence[Shortcut] = (
+    LeverageFormula(),
+    MergedMoments(),
+    LevelSums(),
+    PluginTogether(),
+    StepsTogether(),
+)
 
 MAX_SCORES = 50_000_000  # splits times candidates, or times coefficients if those are kept
 

@@ -63,7 +63,7 @@ def test_new_rows(build, rebuild):
     design = build("y ~ g*center(x)", {"y": range(4), "g": list("abbc"), "x": [0, 1, 2, 5]})
     levels = pd.Categorical(["c", "new", None, "b"], ["new", "c", "b", "other"])
     new = pd.DataFrame({"g": levels, "x": [3, 4, 1, None]}, index=list("pqrq"))
-    matrix, _, index, (note,) = rebuild(design, new)
+    matrix, _, index, (note,), _ = rebuild(design, new)
     assert_array_equal(matrix[:2], [[1, 0, 1, 1, 0, 1], [1, 0.5, 0.25, 2, 1, 0.5]])
     assert np.isnan(matrix[2:]).all()
     assert index.equals(new.index)

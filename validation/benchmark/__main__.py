@@ -15,6 +15,7 @@ from importlib.metadata import version
 import absorbed
 import calls
 import factors
+import glm
 import selection
 import workloads
 
@@ -25,6 +26,7 @@ SECTIONS = {
     "real": workloads.real,
     "factors": factors.peers,
     "absorbed": absorbed.peers,
+    "glm": glm.speed,
     "groups": selection.groups_and_subsets,
     "rules": selection.rules,
     "design": calls.design,
@@ -34,6 +36,8 @@ SECTIONS = {
     "growth": calls.growth,
     "factors-growth": factors.growth,
     "absorbed-growth": absorbed.growth,
+    "glm-growth": glm.growth,
+    "glm-nesting": glm.nesting,
     "startup": calls.startup,
 }
 
