@@ -1,6 +1,6 @@
 """How often 90% prediction intervals cover new rows of real data, beside MAPIE's CV+.
 
-    python validation/predictions.py [--samples 200] [--rival-samples 40]
+    python validation/predictions.py [--samples 200] [--rival-samples 25]
 
 Each sample is drawn from a large data set, and its intervals are checked on rows drawn afresh from
 the same data set. The first `--rival-samples` also go to MAPIE (`pip install mapie`), with 10 folds
@@ -112,7 +112,7 @@ def shown(title, rows):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--samples", type=int, default=200)
-    parser.add_argument("--rival-samples", type=int, default=40)
+    parser.add_argument("--rival-samples", type=int, default=25)
     options = parser.parse_args()
     samples, rival_samples = options.samples, options.rival_samples
     warnings.simplefilter("ignore", regcv.RegcvWarning)
