@@ -65,13 +65,13 @@ def summary(found):
     return {"coverage": coverage.mean(), "se": coverage.std(ddof=1) / np.sqrt(len(coverage))}
 
 
-def on_rows(population, call, samples, rival_samples=0):
-    """Independent rows, of which a sample has ROWS."""
+def on_rows(population, call, samples, rival_samples=0, size=ROWS):
+    """Independent rows, of which a sample has `size`."""
     rng, rows = np.random.default_rng(SEED), load(population)
     y, x = (values.to_numpy() for values in matrices(population))
     found, rival = [], []
     for number in range(samples):
-        old, new = rng.integers(len(rows), size=ROWS), rng.integers(len(rows), size=NEW_ROWS)
+        old, new = rng.integers(len(rows), size=size), rng.integers(len(rows), size=NEW_ROWS)
         frames = [rows.iloc[some].reset_index(drop=True) for some in (old, new)]
         limits, seconds = timed(ours, call, population.formula, *frames)
         found.append(measured(limits, y[new], seconds))
@@ -122,6 +122,10 @@ def main():
 
     main_table = shown("Light and heavy tails", least_squares(LIGHT + HEAVY))
     further = shown("Further data sets", least_squares(FURTHER))
+    larger = {
+        p.name: on_rows(p, regcv.cv_ols, samples // 4, 5, 2000) for p in LIGHT[:1] + HEAVY[-1:]
+    }
+    shown("Samples of 2,000 rows", larger)
     groups = shown(
         "New groups",
         {
