@@ -17,7 +17,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -36,8 +36,17 @@ ITERATIVE_FROM = 1_500
 _MOST_STEPS = 5_000
 _REFINEMENTS = 8
 
-# From (t, d) vectors v to Σ w (zᵀv)² and A v, computed from the rows.
+# From (t, d) vectors v to Σ w (zᵀv)² and A v, computed from some rows.
 RowProducts = Callable[[Floats], tuple[Floats, Floats]]
+
+
+class KnownRows(NamedTuple):
+    """The rows behind one training set's cross-products."""
+
+    own: RowProducts
+    of_all_sets: RowProducts
+    aliased_in_all: set[int]  # columns already confirmed there; the training sets share it
+    weighted: bool
 
 
 class Elimination:
@@ -56,7 +65,7 @@ class Elimination:
         diagonal_sets: Sequence[Ints],
         present: Mask,
         noise: Floats,
-        rows: RowProducts | None,
+        rows: KnownRows | None,
     ) -> None:
         self._matrix, self._rows, self._squares = matrix, rows, matrix.diagonal()
         tables = [np.where(np.append(present, False)[t], t, NO_COLUMN) for t in diagonal_sets]
@@ -193,7 +202,7 @@ class Elimination:
         for _ in range(_REFINEMENTS):
             residual = -coefs
             residual[np.arange(len(targets)), targets] += 1
-            step = self._solve(self._rows(residual)[1])
+            step = self._solve(self._rows.own(residual)[1])
             coefs += step
             # The next step would be smaller by about the relative error of the equations.
             error = np.linalg.norm(step * norms, axis=1) * 1e-14 * self._magnification
@@ -214,7 +223,7 @@ class Elimination:
             trusted = magnification <= 10 * MAGNIFICATION
         else:  # if even this direction has the length that the cross-products give it, all do
             trusted = magnification <= 1e4 * MAGNIFICATION or (
-                0.99 < self._rows(coefs)[0][0] / np.vdot(coefs, side) < 1.01
+                0.99 < self._rows.own(coefs)[0][0] / np.vdot(coefs, side) < 1.01
             )
         if not trusted:
             raise ImpreciseError
@@ -222,16 +231,24 @@ class Elimination:
 
     def _confirm_null(self, noise: Floats) -> None:
         """Raise `ImpreciseError` unless all the combinations in `null` truly vanish."""
-        if self._rows is None:
+        rows, involved = self._rows, self.null.indices
+        if rows is None or not rows.weighted:
             # A combination of dummies cannot be as short as a vanishing pivot without being 0.
             sums = np.abs(self._matrix[[0]].toarray()[0])
-            if not np.allclose(sums[self.null.indices], self._squares[self.null.indices], 1e-12, 0):
-                raise ImpreciseError
+            if np.allclose(sums[involved], self._squares[involved], 1e-12, 0):
+                return
+        if rows is None:
+            raise ImpreciseError
+        if rows.aliased_in_all.issuperset(self.aliased.tolist()):
             return
         # A random sum of them vanishes only if each does, and needs just one pass over the rows.
         allowed = np.sqrt(self.null.power(2).T @ noise**2)
         shares = np.random.default_rng(0).uniform(0.5, 1, len(allowed)) / allowed
-        squares, products = self._rows((self.null @ shares)[None])
+        combination = (self.null @ shares)[None]
+        if not rows.aliased_in_all and rows.of_all_sets(combination)[0][0] <= len(allowed):
+            rows.aliased_in_all.update(self.aliased.tolist())
+            return
+        squares, products = rows.own(combination)
         # Errors in the combinations themselves lie in the span of the other columns.
         if squares[0] - np.vdot(products, self._solve(products)) > len(allowed):
             raise ImpreciseError

@@ -9,7 +9,7 @@ as a root F with A = F Fᵀ, which merges by QR.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -56,10 +56,16 @@ class RowSource:
     # products A v. These are accurate even where v nearly cancels.
     read: Callable[[Floats, Floats], tuple[Floats, Floats]]
     cells: Floats  # (..., 1, cells) 1 for each cell that a set of rows includes
+    # For some columns of z, as bytes, those that are known to be aliased on all the rows.
+    aliased: dict[bytes, set[int]] = field(default_factory=dict)
 
     def products(self, s: int, vectors: Floats) -> tuple[Floats, Floats]:
         """`read` for set s of the stack."""
         return self.read(self.cells[s, 0], vectors)
+
+    def on_all_rows(self, vectors: Floats) -> tuple[Floats, Floats]:
+        """`read` for all the cells together."""
+        return self.read(np.ones(self.cells.shape[-1]), vectors)
 
     def transformed(self, recoding: Recoding) -> RowSource:
         def read(cells: Floats, vectors: Floats) -> tuple[Floats, Floats]:
@@ -98,7 +104,7 @@ class Moments:
         )
 
     def _source(self, stacks: Sequence[Floats]) -> RowSource | None:
-        return RowSource(self.source.read, stacks[2]) if self.source and stacks[2:] else None
+        return replace(self.source, cells=stacks[2]) if self.source and stacks[2:] else None
 
     def __len__(self) -> int:
         return len(self.tally)

@@ -96,7 +96,7 @@ class SparseSpan(Span):
     _sets: list[Elimination]
 
     def __init__(self, moments: SparseMoments, columns: Ints, present: Mask, noise: Floats) -> None:
-        sets = [_eliminate(moments, s, columns[present[s]], noise[s]) for s in range(len(moments))]
+        sets = [_eliminate(moments, s, columns, present[s], noise[s]) for s in range(len(moments))]
         kept = present & [~np.isin(columns, found.aliased) for found in sets]
         vars(self).update(_moments=moments, _columns=columns, _sets=sets)
         vars(self).update(kept=kept, rooted_basis=None)
@@ -173,20 +173,26 @@ def span_of(moments: Moments, columns: Ints) -> Span:
     if isinstance(moments, SparseMoments):
         return SparseSpan(moments, columns, present, NOISE * magnitudes)
     for s, kept in enumerate(present):
-        aliased = _eliminate(moments, s, columns[kept], NOISE * magnitudes[s]).aliased
+        aliased = _eliminate(moments, s, columns, kept, NOISE * magnitudes[s]).aliased
         kept &= ~np.isin(columns, aliased)
     return _by_cholesky(moments, columns, present)
 
 
-def _eliminate(moments: Moments, s: int, columns: Ints, noise: Floats) -> Elimination:
-    """Factor the cross-products of some columns, none of which is zero, in set s."""
+def _eliminate(
+    moments: Moments, s: int, columns: Ints, nonzero: Mask, noise: Floats
+) -> Elimination:
+    """Factor set s's cross-products of those `columns` that are `nonzero` in it."""
     from scipy import sparse
 
-    from regcv.linalg.elimination import Elimination
+    from regcv.linalg.elimination import Elimination, KnownRows
 
     present = np.zeros(len(noise), bool)
-    present[columns] = True
-    rows = None if moments.source is None else partial(moments.source.products, s)
+    present[columns] = nonzero
+    source, rows = moments.source, None
+    if source is not None:
+        confirmed = source.aliased.setdefault(columns.tobytes(), set())
+        weighted = bool(moments.weight[s] != moments.count[s])
+        rows = KnownRows(partial(source.products, s), source.on_all_rows, confirmed, weighted)
     if isinstance(moments, SparseMoments):
         return Elimination(moments.matrix(s), moments.pattern.diagonal_sets, present, noise, rows)
     return Elimination(sparse.csr_array(moments.products[s]), (), present, noise, rows)
