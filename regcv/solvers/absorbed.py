@@ -26,10 +26,14 @@ from regcv.linalg.matrix import Matrix
 from regcv.linalg.moments import Moments
 from regcv.linalg.passes import Passes
 from regcv.linalg.rows import BATCH_SIZE, Rows, as_slice
+from regcv.runtime import checkpoint
 from regcv.solvers.likelihood import Hessian, Likelihood, TrainingSets
 
 # A column is aliased if the effects and the earlier columns explain all but this share of it.
 ALIASED = 1e-10
+# A row has at least this share of its levels' weight in a Hessian. If a row with less were the only
+# link between two sets of levels, the equations for the effects could not be solved.
+LEAST_SHARE = 1e-10
 # The error of a regression on the effects enters the slopes' Hessian as its square.
 HESSIAN_TOLERANCE = 1e-7
 # The next Newton step corrects the error of this one, so it needs only a few digits.
@@ -46,6 +50,8 @@ def likelihood_of(
 
 
 class AbsorbedLikelihood(Likelihood):
+    negligible_move = 1e-7  # conjugate gradients lose sight of a row with much less weight
+
     def __init__(
         self,
         sets: TrainingSets,
@@ -86,7 +92,11 @@ class AbsorbedLikelihood(Likelihood):
         return coefs
 
     def hessian(self, second: Floats) -> Hessian:
-        return _Hessian(self, second * self.weights)
+        weights, factors = second * self.weights, self.own_factors
+        if len(factors) > 1 and weights.min() < LEAST_SHARE * weights.sum():
+            totals = factors.at_rows(slice(None), factors.sums(slice(None), weights[None]))[:, 0]
+            weights = np.maximum(weights, LEAST_SHARE * totals * (weights > 0))
+        return _Hessian(self, weights)
 
     def in_empty_levels(self) -> Mask:
         factors, side = self.own_factors, self.family.open_side(self.responses.y)
@@ -171,20 +181,27 @@ class _Hessian(Hessian):
             squares[some] = np.vecdot(weighted, columns)
             self._sums[:, some] = likelihood.own_factors.sums(slice(None), weighted)
         self._on_effects = self._equations.solve(self._sums, HESSIAN_TOLERANCE, 1e-20 * squares)
+        self._squares, self._factors = squares, likelihood.own_factors
 
     def moments(self, rooted: bool) -> Moments:
         """A root of the within cross-products, in which an aliased column is exactly aliased."""
-        raw, count = super().moments(False).dense(), self._columns
-        products = raw.products[0, :count, :count]
-        explained = self._sums.T @ self._on_effects
-        within, root = products - (explained + explained.T) / 2, np.zeros((count + 1, count + 1))
+        count, regressors = self._columns, self.likelihood.regressors
+        within, root = np.zeros((count, count)), np.zeros((count + 1, count + 1))
+        step = max(BATCH_SIZE // (2 + 2 * count), 256)
+        for part in (slice(i, i + step) for i in range(0, len(regressors), step)):
+            checkpoint()
+            z = regressors.at(regressors.index[part]).dense()
+            z -= self._factors.at_rows(part, self._on_effects).T
+            z *= np.sqrt(self.weights[part])
+            within += z @ z.T
         for j in range(count):  # Cholesky's method, which passes over the aliased columns
             column = within[j:, j] - root[j:count, :j] @ root[j, :j]
-            if within[j, j] <= ALIASED * products[j, j]:
+            if within[j, j] <= ALIASED * self._squares[j]:
                 root[j] = 0
-            elif column[0] > ALIASED * products[j, j]:
+            elif column[0] > ALIASED * self._squares[j]:
                 root[j:count, j] = column / np.sqrt(column[0])
-        return Moments(root[None], True, raw.tally, np.zeros(count + 1))
+        tally = np.array([[[len(regressors)], [self.weights.sum()]]])
+        return Moments(root[None], True, tally, np.zeros(count + 1))
 
     def for_slopes(self, gradient: Floats) -> Floats:
         return gradient[: self._columns] - gradient[self._columns :] @ self._on_effects

@@ -66,7 +66,8 @@ class _FirthStepper:
     def __init__(self, likelihood: Likelihood, start: Floats, unit: float) -> None:
         self.likelihood, self.family, self.unit = likelihood, likelihood.family, unit
         self.coefs, self.linear = start, likelihood.linear(start)
-        self._passes = Passes(likelihood.regressors, min(len(start), PAIRED_COLUMNS))
+        sparse = likelihood.regressors.has_sparse_moments  # dense leverages take k numbers a row
+        self._passes = Passes(likelihood.regressors, 0 if sparse else len(start))
         self._close = False
         self._last_information: tuple[Floats, Floats, Span] | None = None
 

@@ -91,7 +91,7 @@ class _Stepper:
         flat = gain < 4e-16 * likelihood.typical_curvature * likelihood.weights.sum()
         if flat and others < 1e-3 * farthest:
             return True
-        return bool(max(others, -outwards.min()) < 1e-12 * farthest)
+        return bool(max(others, -outwards.min()) < likelihood.negligible_move * farthest)
 
     def running_off(self) -> Mask:
         """The rows that the last step moved towards a perfect prediction."""

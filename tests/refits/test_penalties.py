@@ -350,3 +350,24 @@ def test_the_post_lasso_fit_is_least_squares_on_the_selected_columns(data, weigh
     fit = cv_lasso(f"y ~ {TERMS}", data, alphas=[0.15], post=True, weights=weights).fit
     for name in ("params", "bse", "rsquared", "df_resid"):
         close(getattr(fit, name), getattr(plain, name))
+
+
+def test_a_tall_lasso_logit_equals_its_splits_fitted_one_by_one():
+    """Splits step together on shared Hessians, and their validation rows are scored in batches."""
+    rng = np.random.default_rng(3)
+    x = rng.normal(size=(18_000, 3))
+    y, w = x[:, 0] - x[:, 1] / 9 > rng.logistic(size=len(x)), rng.uniform(0.5, 2, len(x))
+    data, fold = pd.DataFrame(x).add_prefix("x").assign(y=y), np.arange(len(x)) % 3
+    alphas, x = np.geomspace(0.2, 0.001, 50), np.column_stack([np.ones(len(x)), x])
+    losses = np.empty((len(x), 3))
+    for train, test in leaving_out(fold):
+        z, share, b = x[train], w[train] / w[train].sum(), np.zeros(4)
+        for i, alpha in enumerate(alphas[[5, 25, 49]]):
+            for _ in range(6):
+                p, l1 = expit(z @ b), alpha * ONES[:4] * sd(z, share)
+                b = descend(
+                    z, z @ b + (y[train] - p) / (p * (1 - p)), share * p * (1 - p), l1, 0 * l1
+                )
+            losses[test, i] = np.logaddexp(0, (1 - 2 * y[test]) * (x[test] @ b))
+    result = cv_logit("y ~ .", data, fold, penalty="lasso", alphas=alphas, weights=w)
+    close(result.path["log_loss"].iloc[[5, 25, 49]], np.average(losses, 0, w))

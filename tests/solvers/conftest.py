@@ -1,13 +1,13 @@
-"""Families that regcv does not offer, to show that the solvers need nothing but a Family."""
+"""The families, with an asymmetric link that regcv lacks, since a Family must be all it takes."""
 
 import numpy as np
 import pytest
 import statsmodels.api as sm
-from scipy.special import xlogy
 
 from regcv.families.binary import Binary
-from regcv.families.family import Family
+from regcv.families.gamma import Gamma
 from regcv.families.logit import Logit
+from regcv.families.poisson import Poisson
 from regcv.families.probit import Probit
 from regcv.linalg.rows import Rows
 
@@ -34,42 +34,9 @@ class CLogLog(Binary):
         return sm.families.Binomial(sm.families.links.CLogLog())
 
 
-class Counts(Family):
-    name, mean_range = "Poisson", (0, np.inf)
-
-    def mean(self, eta):
-        return np.exp(np.minimum(eta, 300))
-
-    def link(self, mean):
-        return np.log(mean)
-
-    def loss(self, eta, y):
-        return 2 * (xlogy(y, y) - y * eta - y + self.mean(eta))
-
-    def derivatives(self, eta, y):
-        first = self.mean(eta) - y
-        return first, self.mean(eta) + 0 * y
-
-    def statsmodels_family(self):
-        return sm.families.Poisson()
-
-
-class Amounts(Counts):
-    name = "gamma"
-
-    def loss(self, eta, y):
-        return 2 * (y * self.mean(-eta) - 1 + eta - np.log(y))
-
-    def derivatives(self, eta, y):
-        return 1 - y * self.mean(-eta), y * self.mean(-eta)
-
-    def statsmodels_family(self):
-        return sm.families.Gamma(sm.families.links.Log())
-
-
 @pytest.fixture
 def families():
-    return {f.name: f for f in (Logit(), Probit(), CLogLog(), Counts(), Amounts())}
+    return {f.name: f for f in (Logit(), Probit(), CLogLog(), Poisson(), Gamma())}
 
 
 @pytest.fixture

@@ -305,7 +305,7 @@ def test_absorbed_effects_give_the_fit_with_dummies(families, rows_of, name, fac
     for fit in (path.fit(rows), Reference(used, family).fit(rows)):
         mean = np.exp(predictor(fit, x, absorbed)[0] + offset)
         assert_allclose(mean[rest], expected.fittedvalues, rtol=1e-8)
-        assert_allclose(mean[~rest] @ w[~rest] / w.mean(), 0.5 * empty_level)
+        assert_allclose(mean[~rest] @ w[~rest], (w * y)[y > 0].min() / 2 * empty_level)
         assert_allclose(fit.coefs[0, 0, [1, 2, 4]], expected.params[1:4], rtol=1e-8)
         assert (fit.separated, fit.rank[0], fit.left_out[0].tolist().index(True)) == (
             empty_level,
@@ -352,4 +352,21 @@ def test_a_regressor_that_separates_beside_absorbed_effects(families, rows_of):
     fast, slow = (engine(used, family).fit(rows) for engine in (unpenalized_path, Reference))
     assert_allclose(predictor(fast, x, absorbed), predictor(slow, x, absorbed), atol=1e-7)
     mean = np.exp(predictor(fast, x, absorbed)[0] + offset)
-    assert_allclose(mean * w / w.mean() @ x[:, 2], 0.5)
+    assert_allclose(mean * w @ x[:, 2], (w * y)[y > 0].min() / 2)
+
+
+def test_a_zero_that_alone_links_two_sets_of_levels_is_set_aside(families, rows_of):
+    """No level is empty, yet the effects of one set can run off and take that row's mean to 0."""
+    family, position = families["Poisson"], np.arange(120)
+    x, y, w, offset = draw(family, 120, 2)
+    worker, firm = position // 10, position % 2 + 2 * (position >= 60)
+    firm[0], y[0] = 3, 0
+    used = Columns(np.arange(3), lambda: [], Factors([worker, firm], [12, 4]))
+    design = np.hstack([x, np.eye(12)[worker, 1:], np.eye(4)[firm][:, [1, 3]]])
+    expected = glm(family, design[1:], y[1:], w[1:], offset[1:]).fit(tol=1e-13).params[1:3]
+
+    fit = unpenalized_path(used, family).fit(rows_of(x, y, w, offset))
+
+    assert fit.separated
+    assert_allclose(fit.coefs[0, 0, 1:], expected, rtol=1e-8)
+    assert abs(predictor(fit, x, used.absorbed)[0, 0]) < 3

@@ -11,7 +11,7 @@ the path down side by side.
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from regcv.data.data import Data, InMemory
 from regcv.data.moments import split_moments
 from regcv.linalg.matrix import Matrix
 from regcv.linalg.moments import with_qr_fallback
+from regcv.linalg.rows import BATCH_SIZE
 from regcv.linalg.span import Span, span_of
 from regcv.solvers.likelihood import Likelihood, TrainingSets
 from regcv.solvers.maximum_likelihood import MaximumLikelihood, step_together
@@ -158,9 +159,24 @@ def _penalized_batch(task: Task, splits: Round) -> Attempt:
         s, fit = which[i], fits[i]
         loss = training_loss(data.family, sets[s], fit) if path.candidates == 1 else None
         mean, effects = totals[s] / tallies[s, 1, 0], data.absorber.fit(rows)
+        training = Training(tallies[s : s + 1], mean, loss, effects)
         test = rows.at(members.validation(splits[s : s + 1])[0])
-        return score_split(
-            data, fit, Training(tallies[s : s + 1], mean, loss, effects), test, "rows"
-        )
+        if path.candidates == 1 or len(test) * path.candidates <= BATCH_SIZE:
+            return score_split(data, fit, training, test, "rows")
+        # Every row's loss at every penalty could take more memory than the design does.
+        parts = [
+            score_split(data, replace(fit, coefs=fit.coefs.copy()), training, some, "rows")
+            for some in test.batches(width=2 * path.candidates)
+        ]
+        return reduce(_with_more_rows, parts)
 
     return task.each(score, range(len(which))), done
+
+
+def _with_more_rows(scores: Scores, more: Scores) -> Scores:
+    """The scores of one fit on two sets of validation rows together."""
+    sums = ("test_rows", "test_weight", "baseline_loss", "test_loss", "test_squares")
+    events = scores.events.copy()
+    events.update(more.events)
+    totals = {name: getattr(scores, name) + getattr(more, name) for name in sums}
+    return replace(scores, status=scores.status | more.status, events=events, **totals)
