@@ -50,8 +50,6 @@ def likelihood_of(
 
 
 class AbsorbedLikelihood(Likelihood):
-    negligible_move = 1e-7  # conjugate gradients lose sight of a row with much less weight
-
     def __init__(
         self,
         sets: TrainingSets,

@@ -126,9 +126,6 @@ class Likelihood:
     effects, which then follow the k slopes in every vector of coefficients.
     """
 
-    # A step that moves all other rows by less than this share has separated the rest from them.
-    negligible_move = 1e-12
-
     def __init__(
         self, sets: TrainingSets, used: Ints, family: Family, pseudo: Floats | None = None
     ) -> None:

@@ -59,7 +59,7 @@ class _Stepper:
         self.hessian = likelihood.hessian(np.maximum(self._second, least))
         self._renew, self._exact = bool(self._second.min() < least), True
         self._side = likelihood.family.open_side(likelihood.responses.y).astype(np.int8)
-        self._change = self.linear
+        self._change, self._worth_checking = self.linear, 1e-2
 
     def propose(self, live: Mask, rates: Floats) -> Step:
         likelihood, abandon = self.likelihood, Step(np.ones(1), np.zeros(1), abandoned=live)
@@ -91,12 +91,35 @@ class _Stepper:
         flat = gain < 4e-16 * likelihood.typical_curvature * likelihood.weights.sum()
         if flat and others < 1e-3 * farthest:
             return True
-        return bool(max(others, -outwards.min()) < likelihood.negligible_move * farthest)
+        exceptions = max(others, -outwards.min()) / farthest
+        if exceptions < 1e-12:
+            return True
+        if exceptions > self._worth_checking:
+            return False
+        self._worth_checking = exceptions / 30
+        return self._separates_exactly(farthest)
+
+    def _separates_exactly(self, farthest: float) -> bool:
+        """Whether a step that nearly separates some rows still does so without moving the others.
+
+        The step's effect on the other rows is regressed on their columns and taken out of it. If
+        those rows determine every coefficient, nothing is left.
+        """
+        likelihood, others = self.likelihood, ~self.running_off()
+        values = (self._change * others * likelihood.weights)[None]
+        products = likelihood.passes.total(lambda part, x: x.transpose_times(values[:, part]))[0]
+        correction = likelihood.hessian(others.astype(float)).newton_step(products)
+        change = self._change + likelihood.linear(correction)
+        outwards = (self._side * change)[~others]
+        if outwards.max() < farthest / 2 or outwards.min() < -1e-6 * farthest:
+            return False
+        self._change = change * ~others
+        return True
 
     def running_off(self) -> Mask:
         """The rows that the last step moved towards a perfect prediction."""
         outwards = self._side * self._change
-        return outwards > min(1e-2, 1e-3 * max(outwards.max(), 0))
+        return outwards > 0.03 * max(outwards.max(), 0)
 
     def objective(self, which: Mask, lengths: Floats) -> Floats:
         return np.full(1, self.likelihood.value_at(self.linear + lengths[0] * self._change))
