@@ -4,6 +4,7 @@ from regcv import report  # noqa: F401  (it registers how results are shown)
 from regcv.api.compare import compare
 from regcv.api.double_lasso import double_lasso
 from regcv.api.glm import cv_glm
+from regcv.api.load import load
 from regcv.api.logit import cv_logit
 from regcv.api.penalized import cv_elastic_net, cv_lasso, cv_ridge
 from regcv.api.regression import cv_ols
@@ -12,7 +13,6 @@ from regcv.errors import RegcvError, RegcvWarning
 from regcv.inference.intervals import Interval
 from regcv.inference.overfit import OverfitTest, theoretical_ratio
 from regcv.model.model import Model
-from regcv.model.saved import load
 from regcv.model.selectors import Plugin
 from regcv.results import (
     BinaryResult,

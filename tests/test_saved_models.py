@@ -20,7 +20,7 @@ import regcv
 from regcv import RegcvError, Rolling, cv_glm, cv_lasso, cv_logit, cv_ols, cv_ridge, cv_subset
 from regcv.api.families import FAMILIES
 from regcv.formula.encoding import decode
-from regcv.model.saved import FAMILY_NAMES, checksum
+from regcv.model.saved import checksum
 
 pytestmark = pytest.mark.filterwarnings("ignore::regcv.RegcvWarning")
 
@@ -97,8 +97,10 @@ def test_every_kind_predicts_the_same_in_a_new_process(make, tmp_path):
         assert_allclose(found, results[name].predict(new, *options[name]), rtol=1e-12, err_msg=name)
 
 
-def test_every_family_has_a_saved_name():
-    assert set(FAMILY_NAMES) == set(FAMILIES.values())
+def test_families_keep_the_distinct_names_that_files_know_them_by():
+    names = [family.name for family in FAMILIES.values()]
+    assert len(set(names)) == len(names)
+    assert {"OLS", "logit", "probit", "Poisson", "gamma", "binomial"} <= set(names)
 
 
 @pytest.mark.parametrize("name", ["formula", "panel", "logit", "binomial"])
@@ -184,7 +186,7 @@ def test_damage_to_any_entry_is_refused(name, tmp_path):
         (["slopes", 0], None, "slopes holds something but numbers"),
         (["level"], "1", "level has the wrong type"),
         (["origin"], ..., "origin is missing"),
-        (["family"], "tweedie", "'tweedie' is missing or unknown"),
+        (["family"], "tweedie", "'tweedie' is missing, or unknown to this release"),
         (["intervals", "columns", 0], 999, "intervals.columns is out of range"),
         (["intervals", "root", 0, 0], ..., "intervals.root does not have"),
         (["recipe", "factors", "np.abs(x3)", "expression"], "open('x')", "may not run"),

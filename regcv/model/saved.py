@@ -1,7 +1,7 @@
 """A model as a JSON file, and back. docs/saved-format.md describes every entry.
 
 Every later release must read format 1. So an entry's name and meaning never change, and anything
-that an earlier release would misread needs a new format number.
+that an earlier release would misread needs a new format number. A family is saved by its `name`.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import math
 import os
+from collections.abc import Collection
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -17,13 +18,7 @@ import numpy as np
 
 from regcv.arrays import Codes, Floats
 from regcv.errors import RegcvError
-from regcv.families.binomial import Binomial
 from regcv.families.family import Family
-from regcv.families.gamma import Gamma
-from regcv.families.gaussian import GAUSSIAN
-from regcv.families.logit import Logit
-from regcv.families.poisson import Poisson
-from regcv.families.probit import Probit
 from regcv.formula.encoding import decode, decode_labels, encode, encode_labels
 from regcv.formula.saving import recipe_from_data, recipe_to_data
 from regcv.model.model import FactorEffects, Model, Retransformation, Unavailable
@@ -38,16 +33,6 @@ from regcv.model.response_transforms import RESPONSE_TRANSFORMS
 
 FORMAT = 1
 KIND = "regcv model"
-
-# The names in a file, which stay as they are whatever a call or a report calls the family.
-FAMILY_NAMES: dict[Family, str] = {
-    GAUSSIAN: "gaussian",
-    Logit(): "logit",
-    Probit(): "probit",
-    Poisson(): "poisson",
-    Gamma(): "gamma",
-    Binomial(): "binomial",
-}
 
 
 def to_json(model: Model) -> str:
@@ -66,21 +51,8 @@ def to_json(model: Model) -> str:
     return "{" + head + ',\n "model": {\n' + ",\n".join(lines) + "\n }\n}\n"
 
 
-def load(path: str | os.PathLike[str]) -> Model:
-    """Open a model that a result's ``save`` wrote, in this or any earlier release.
-
-    The model has ``formula``, ``params``, ``scores`` and ``predict``. No code in the file is run,
-    apart from a fixed list of formula functions such as ``np.log`` and ``bs``.
-
-    Examples
-    --------
-    >>> import tempfile
-    >>> data = {"x": [1, 2, 3, 4, 5, 6], "y": [1.2, 1.9, 3.2, 3.8, 5.1, 6.3]}
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     model = load(cv_ols("y ~ x", data, cv="loo").save(f"{folder}/model.json"))
-    >>> print(f"{model.predict({'x': 7}).item():.2f}")
-    7.15
-    """
+def read_model(path: str | os.PathLike[str], families: Collection[Family]) -> Model:
+    """The model in a file, which names one of `families`. A damaged or newer file is refused."""
     if not isinstance(path, str | os.PathLike):
         raise RegcvError(f'Give the path of a saved model, such as "model.json", not {path!r}.')
     source = Path(path).expanduser()
@@ -93,9 +65,13 @@ def load(path: str | os.PathLike[str]) -> Model:
         if not isinstance(file, dict) or file.get("kind") != KIND:
             raise ValueError(f'it does not have "kind": "{KIND}"')
         if (version := _Entries(file).of("format", int)) <= FORMAT:
-            return _checked_model(file)
+            return _checked_model(file, families)
     except (ArithmeticError, LookupError, RecursionError, TypeError, ValueError) as error:
-        cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
+        cause = (
+            f"{error} is missing, or unknown to this release"
+            if isinstance(error, KeyError)
+            else error
+        )
         raise RegcvError(
             f"'{source}' is damaged, or is not a saved regcv model: {cause}. Use another copy, or "
             "save the result again."
@@ -121,7 +97,7 @@ def _model_to_data(model: Model) -> dict[str, Any]:
     assert model.coefficients is not None
     return {
         "formula": model.formula,
-        "family": FAMILY_NAMES[model.family],
+        "family": model.family.name,
         "classes": None if model.classes is None else encode_labels(model.classes),
         "scores": {name: v if math.isfinite(v) else None for name, v in model.measures.items()},
         "params": model.coefficients.tolist(),
@@ -214,20 +190,20 @@ class _Entries:
         return [_Entries(item, f"{self._where}{name}.") for item in self.of(name, list)]
 
 
-def _checked_model(file: dict[str, Any]) -> Model:
+def _checked_model(file: dict[str, Any], families: Collection[Family]) -> Model:
     top = _Entries(file)
     top.require("format", top.of("format") >= 1)
     entries = _Entries(top.of("model", dict))
-    model = _model(entries)
+    model = _model(entries, families)
     # The checks of single entries come first because their messages say more.
     if top.of("sha256", str) != checksum(entries.data):
         raise ValueError("its contents have changed since it was saved")
     return model
 
 
-def _model(entries: _Entries) -> Model:
+def _model(entries: _Entries, families: Collection[Family]) -> Model:
     recipe = recipe_from_data(entries.of("recipe", dict))
-    family = {name: family for family, name in FAMILY_NAMES.items()}[entries.of("family", str)]
+    family = {family.name: family for family in families}[entries.of("family", str)]
     q, sizes = len(recipe.names), [len(factor.levels) for factor in recipe.factors]
     effects = tuple(map(_effects, entries.parts("absorbed")))
     classes = entries.of("classes", list if family.has_classes else None)
