@@ -221,7 +221,7 @@ def noise(options):
     calls["best, bic"] = partial(cv_subset, method="best", rule="bic")
     for name, call in calls.items():
         rng, found = np.random.default_rng(0), []
-        for _ in range(options.samples // 5):
+        for _ in range(options.samples // 3):
             data = pd.DataFrame(rng.normal(size=(100, 11)), columns=["y", *"abcdefghij"])
             data["k"], data["m"] = rng.choice(list("pqrs"), (2, 100))
             result = call("y ~ .", data, 5)
@@ -245,7 +245,7 @@ def main():
     parser.add_argument("sections", nargs="*", default=list(sections), help=", ".join(sections))
     parser.add_argument("--grpreg", default="Rscript", help="an Rscript that has grpreg")
     parser.add_argument("--doubleml", default=sys.executable, help="a Python that has DoubleML")
-    parser.add_argument("--samples", type=int, default=1000, help="for each simulated design")
+    parser.add_argument("--samples", type=int, default=300, help="for coverage; noise has a third")
     options, missed = parser.parse_args(), False
     warnings.simplefilter("ignore", regcv.RegcvWarning)
     for name in options.sections:

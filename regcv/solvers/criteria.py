@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from regcv.arrays import Floats, Ints, Invariance
+from regcv.arrays import Floats, Ints, Invariance, Mask
 from regcv.families.family import Family
 from regcv.linalg.columns import Columns
 from regcv.linalg.rows import Rows
@@ -35,6 +35,10 @@ class Candidates(NamedTuple):
     rows: Ints  # (S,)
     weight: Floats  # (S,)
     columns: int  # how many there were to choose from
+    # Under a ridge part, df is costly. It starts as a lower bound for the (S, L) `open` candidates,
+    # and ``settle(s, l)`` works one out, which may settle or raise others too.
+    open: Mask | None = None
+    settle: Callable[[int, int], None] | None = None
 
 
 class Comparable(Path, Protocol):
@@ -89,20 +93,29 @@ class ByCriterion:
         )
         return fit if len(best) > 1 else fit[0]
 
-    def values(self, found: Candidates, training: Any) -> Floats:
-        """(S, L) the criterion."""
+    def values(self, found: Candidates, training: Any, every: bool = True) -> Floats:
+        """(S, L) the criterion. Unless for `every` candidate, a loser may get a lower bound."""
         n, mean = found.rows[:, None], found.losses / found.weight[:, None]
-        measure: Floats
         if self.trials is None:
-            measure = n * np.log(np.maximum(mean, EXACT * mean[:, :1] + 1e-300))
+            measure = np.log(np.maximum(mean, EXACT * mean[:, :1] + 1e-300)) * n.astype(float)
         else:
             total = found.weight[:, None] if self.family.weights_are_trials else n
-            measure = self.family.deviance_per_loss * self.trials * total * mean
-        df = found.df if self.effects is None else found.df + self.effects(training)
-        return np.where(np.isnan(found.values), np.inf, measure + self.charge(df, n, found.columns))
+            measure = self.family.deviance_per_loss * self.trials * mean * total.astype(float)
+        measure[np.isnan(found.values)] = np.inf
+        effects = 0 if self.effects is None else self.effects(training)
+        while True:
+            values = measure + self.charge(found.df + effects, n, found.columns)
+            if found.open is None or found.settle is None:
+                return values
+            least = np.where(found.open | every, np.inf, values).min(axis=1, keepdims=True)
+            doubtful = found.open & (values <= least + TIE * n)
+            if not doubtful.any():
+                return values
+            for s in np.flatnonzero(doubtful.any(axis=1)):
+                found.settle(int(s), int(np.argmax(doubtful[s])))
 
     def best(self, found: Candidates, training: Any) -> Any:
         """(S,) the position of the simplest candidate with the least criterion."""
-        values = self.values(found, training)
+        values = self.values(found, training, every=False)
         least = values.min(axis=1, keepdims=True)
         return np.argmax(values <= least + TIE * found.rows[:, None], axis=1)

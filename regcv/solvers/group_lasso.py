@@ -109,9 +109,14 @@ class GroupLasso:
         return minimize
 
     def as_ridge(self, quadratic: Quadratic, active: Mask) -> tuple[Quadratic, Floats, Mask]:
-        """The quadratic in coordinates on which the ridge part is an ordinary ridge penalty.
+        """Restate the penalty's squared part as an ordinary ridge penalty, Σ w u² / 2.
 
-        Also returns their weights, and which of them belong to a term with `active` columns.
+        That part is a sum of the terms' squared sizes. Replacing each term's slopes by coordinates
+        u, whose length is the term's size, makes it a weighted sum of squares. Returns:
+
+        - the same quadratic as a function of the p coordinates,
+        - the (p,) weights w, which are v √d for each coordinate of a term,
+        - a (p,) mask of the coordinates whose term has any of the `active` columns.
         """
         terms = np.concatenate([active[terms.positions].any(axis=1) for terms in self.terms])
         inside = terms.repeat(np.diff(self._blocks()[0]))

@@ -14,6 +14,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -22,7 +23,7 @@ from regcv.arrays import Floats, Ints, Invariance, Mask
 from regcv.families.family import Family
 from regcv.linalg.columns import Columns
 from regcv.linalg.moments import Moments
-from regcv.linalg.rows import Rows, as_slice, runs_of
+from regcv.linalg.rows import Rows, as_slice
 from regcv.linalg.span import NOISE
 from regcv.runtime import checkpoint
 from regcv.solvers.criteria import Candidates
@@ -151,9 +152,15 @@ class Penalized(ABC):
                 alphas, losses = np.tile(self.alphas, (len(rows), 1)), problem.losses(fit)
             else:
                 fit, alphas, losses = self._on_own_grids(problem, functions, size)
-            df = self._effective_slopes(problem, functions, fit, alphas) + fit.rank[:, None]
-            columns = len(self.penalty.divide(self.columns)[1])
-            return Candidates(fit, alphas, losses, df, rows, weight, columns)
+            penalized = self.penalty.divide(self.columns)[1]
+            active = fit.coefs[:, :, as_slice(penalized)] != 0
+            df = active.sum(axis=2) + fit.rank[:, None].astype(float)
+            found = Candidates(fit, alphas, losses, df, rows, weight, len(penalized))
+            if self.penalty.l1_ratio == 1 or self.penalty.post:
+                return found
+            df[:] = fit.rank[:, None]
+            found = found._replace(open=active.any(axis=2) & (alphas >= 0))
+            return found._replace(settle=partial(self._trace, problem, functions, found, active))
 
         return self._posed(training, compare)
 
@@ -234,34 +241,39 @@ class Penalized(ABC):
             alphas = np.hstack([alphas, np.where(short, tops, np.nan)[:, None] * steps])
         return fit, alphas, losses
 
-    def _effective_slopes(
+    def _trace(
         self,
         problem: Problem,
         functions: Sequence[ElasticNet | GroupLasso],
-        fit: Fit,
-        alphas: Floats,
-    ) -> Floats:
-        """(S, L) the non-zero penalised slopes; with a ridge part, their hat matrix's trace."""
-        coefs = fit.coefs[:, :, as_slice(self.penalty.divide(self.columns)[1])]
-        df = np.count_nonzero(coefs, axis=2).astype(float)
-        if self.penalty.l1_ratio == 1 or self.penalty.post:
-            return df
-        for s, function in enumerate(functions):
-            # Under least squares, candidates with the same columns have the same Hessian.
-            changes = np.diff(coefs[s] != 0, axis=0, prepend=False).any(axis=1)
-            runs = runs_of(np.cumsum(changes | (not self.family.least_squares)))
-            for run in (run for run in runs if df[s, run.start] and alphas[s, run.start] >= 0):
-                checkpoint()
-                quadratic, active = problem.curvature(s, fit, run.start), coefs[s, run.start] != 0
-                weights = function.weights
-                if isinstance(function, GroupLasso):
-                    quadratic, weights, active = function.as_ridge(quadratic, active)
-                ridge = alphas[s, run] * (1 - self.penalty.l1_ratio)
-                matrix = quadratic.matrix[active]
-                matrix = matrix[:, active] if quadratic.response is None else matrix
-                selected = Quadratic(matrix, quadratic.cross[active], quadratic.response)
-                df[s, run] = selected.ridge_degrees_of_freedom(weights[active], ridge)
-        return df
+        found: Candidates,
+        active: Mask,
+        s: int,
+        candidate: int,
+    ) -> None:
+        """Set a candidate's df to the trace of the hat matrix on its (S, L, p) `active` columns."""
+        checkpoint()
+        function, inside = functions[s], active[s, candidate]
+        quadratic, weights = problem.curvature(s, found.fit, candidate), function.weights
+        # Least squares has one Hessian, so candidates with the same columns are settled together.
+        lost = (inside & ~active[s]).sum(axis=1)
+        same = (active[s] == inside).all(axis=1) & self.family.least_squares
+        same[candidate] = True
+        if isinstance(function, GroupLasso):
+            quadratic, weights, inside = function.as_ridge(quadratic, inside)
+        matrix, response = quadratic.matrix[inside], quadratic.response
+        if response is None:
+            matrix = matrix[:, inside]
+        elif len(matrix) < len(response):
+            matrix, response = matrix @ matrix.T, None
+        selected = Quadratic(matrix, quadratic.cross[inside], response)
+        ridge = np.nan_to_num(found.values[s, same]) * (1 - self.penalty.l1_ratio)
+        df, later = found.df[s], slice(candidate, None)
+        df[same] = found.fit.rank[s] + selected.ridge_degrees_of_freedom(weights[inside], ridge)
+        assert found.open is not None
+        found.open[s, same] = False
+        if self.family.least_squares:  # df grows with the columns, and as the penalty falls
+            bounds = np.where(found.open[s], df[candidate] - lost, 0)
+            df[later] = np.maximum(df[later], bounds[later])
 
     def _first_stage(self, problem: Problem, ridges: Sequence[PenaltyFunction]) -> Floats:
         """(S, p) the slopes of the unpenalised fit, or of a ridge fit where that is not unique."""

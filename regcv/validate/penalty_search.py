@@ -77,8 +77,7 @@ class PenaltySearch(Search):
     def cheap_criteria(self) -> bool:
         penalty = self.penalties[0]
         counted = penalty.l1_ratio == 1 or penalty.post
-        one_trace = penalty.l1_ratio == 0 and self.data.family.least_squares
-        return super().cheap_criteria and (counted or one_trace)
+        return super().cheap_criteria and (counted or self.data.family.least_squares)
 
     def checked(self, value: object) -> float:
         if not isinstance(value, Real) or isinstance(value, bool) or not 0 <= float(value) < np.inf:

@@ -150,7 +150,7 @@ class Search(ABC):
 
         def choose(training: Any) -> list[tuple[float, float]]:
             found = judges[0].path.compared(training, self.grid_size)
-            best = (judge.best(found, training)[0] for judge in judges)
+            best = [judge.best(found, training)[0] for judge in judges]
             constant = judges[0].columns.constant
             return [(float(found.values[0, i]), float(found.df[0, i] - constant)) for i in best]
 

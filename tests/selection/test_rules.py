@@ -159,6 +159,27 @@ def test_a_logit_is_chosen_by_its_deviance(panel):
     assert result.alpha == alphas[np.argmin(expected)]
 
 
+def test_a_ridge_logit_counts_the_trace_of_its_hat_matrix(panel):
+    x, y, expected = panel[NAMES], panel["yes"], []
+    x = (x - x.mean()) / x.std(ddof=0)
+    for alpha in (1.0, 0.01):
+        eta = LogisticRegression(C=1 / (240 * alpha), tol=1e-12).fit(x, y).decision_function(x)
+        z = sm.add_constant(x).to_numpy()
+        hessian = (z.T / (2 + 2 * np.cosh(eta))) @ z / 240
+        df = np.trace(np.linalg.solve(hessian + alpha * np.diag([0] + [1] * 7), hessian))
+        expected.append(2 * (np.logaddexp(0, eta) - y * eta).sum() + 2 * df)
+    formula = FORMULA.replace("y ~", "yes ~")
+    result = cv_logit(formula, panel, "fold", penalty="ridge", alphas=[1, 0.01], rule="aic")
+    np.testing.assert_allclose(result.path["aic"], expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("rule", ["aic", "bic"])
+def test_skipping_traces_does_not_change_the_choice(panel, rule):
+    formula = "y ~ (a + b + c + e + f + h) ** 2"
+    result = cv_elastic_net(formula, panel, "fold", l1_ratio=0.1, rule=rule)
+    assert result.alpha == pytest.approx(result.path[rule].idxmin())
+
+
 @pytest.mark.parametrize(
     ("response", "family", "counts"),
     [

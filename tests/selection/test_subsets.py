@@ -83,6 +83,16 @@ def test_aliased_terms_and_absorbed_effects(panel, method):
     np.testing.assert_allclose(result.path["mse"].loc[4:], full.mse)
 
 
+def test_a_long_list_of_terms_with_a_known_answer():
+    """With orthogonal columns, the best subset has those most correlated with the response."""
+    rng = np.random.default_rng(4)
+    x = np.linalg.qr(np.column_stack([np.ones(90), rng.normal(size=(90, 22))]))[0][:, 1:]
+    frame = pd.DataFrame(x).add_prefix("x").assign(y=rng.normal(size=90))
+    inside = cv_subset("y ~ .", frame, 2, method="best").coef_path.iloc[:, 1:] != 0
+    place = np.argsort(np.argsort(-np.abs(frame["y"].to_numpy() @ x)))
+    np.testing.assert_array_equal(inside, place < np.arange(23)[:, None])
+
+
 def test_bic_is_that_of_the_selected_formula(panel):
     result = cv_subset(FORMULA, panel, "fold", method="best", rule="bic")
     values = [cv_ols(result.at(size).selected_formula, panel).fit.bic for size in range(9)]

@@ -20,7 +20,7 @@ from regcv.solvers.paths.compiling import inner, kernel
 NODES_AT_ONCE = 200_000  # between checks for an interruption
 # A node with at least this many open terms puts the most important first. The large branches then
 # lack an important term, and are cut soonest.
-SORTED_FROM = 12
+SORTED_FROM = 18
 
 
 class _Stack(NamedTuple):
