@@ -15,7 +15,9 @@ class Binary(Family):
     loss_name = "log_loss"
     loss_label = "log loss"
     measures = ("log_loss", "error_rate", "brier", "auc")
+    call = "cv_logit"
     has_classes = True
+    quasi_likelihood = False
     mean_range = (0.0, 1.0)
     firth_for_all_coefficients = True
     deviance_per_loss = 2.0

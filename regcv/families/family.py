@@ -25,11 +25,13 @@ class Family(ABC):
     """
 
     name: str  # what a model of this family is called in print, such as "logit"
+    call = "cv_glm"  # the public function that fits this family
     loss_name: str  # what results and their tables call the mean loss, such as "log_loss"
     loss_label: str  # the same in a sentence, such as "log loss"
     measures: tuple[str, ...]  # the measures that have a confidence interval, the default first
     least_squares = False  # whether the loss is squared error, so that cross-products suffice
     has_classes = False  # whether the response is two labels, which are read as 0 and 1
+    quasi_likelihood = True  # whether only the mean is believed, so standard errors are robust
     # The next three serve the information criteria. With a dispersion to estimate, as in least
     # squares, those use n log(mean loss) in place of the deviance.
     estimates_dispersion = False
@@ -117,6 +119,25 @@ class Family(ABC):
             near, far = np.where(too_near, middle, near), np.where(too_near, far, middle)
         eta[at_limit] = near
         return eta
+
+    def penalized_name(self, penalty: str) -> str:
+        """What a model with this penalty is called in print, such as "lasso logit"."""
+        return f"{penalty} {self.name}"
+
+    def fitted_to(self, y: Floats, offset: Floats | None) -> tuple[Floats, Floats | None]:
+        """The response that the solvers see, and the offset that they add to the predictor."""
+        return y, offset
+
+    def origin(self, typical: float) -> float:
+        """The point from which the solvers measure a response that has this `typical` value."""
+        return 0.0
+
+    def reference_df(self, df: float) -> float:
+        """The degrees of freedom for a coefficient's test, given the residual `df`.
+
+        Infinity stands for the normal distribution.
+        """
+        return np.inf
 
     def check_response(self, name: str, y: Floats) -> None:  # noqa: B027  (most accept any value)
         """Raise RegcvError if the response has values that this family cannot take."""

@@ -13,7 +13,9 @@ class Gaussian(Family):
     loss_name = "mse"
     loss_label = "MSE"
     measures = ("mse", "rmse", "mae")
+    call = "cv_ols"
     least_squares = True
+    quasi_likelihood = False
     estimates_dispersion = True
 
     def mean(self, eta: Floats) -> Floats:
@@ -30,6 +32,18 @@ class Gaussian(Family):
     def derivatives(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
         first = eta - y
         return first, np.ones_like(first)
+
+    def penalized_name(self, penalty: str) -> str:
+        return penalty
+
+    def fitted_to(self, y: Floats, offset: Floats | None) -> tuple[Floats, Floats | None]:
+        return y if offset is None else y - offset, None
+
+    def origin(self, typical: float) -> float:
+        return typical
+
+    def reference_df(self, df: float) -> float:
+        return df
 
     def statsmodels_family(self) -> Any:
         from statsmodels.genmod import families

@@ -15,8 +15,9 @@ NEVER = 1e100  # a lasso penalty that no gradient reaches
 def elastic_net(
     from_rows: bool, matrix: Floats, target: Floats, norms: Floats, l1: Floats, l2: Floats
 ) -> Problem:
-    """A problem in the array types that the kernels were compiled for, since each costs seconds.
+    """Pack the arrays into a `Problem`, without solving it.
 
+    They get the array types that the kernels were compiled for, since another would cost seconds.
     A column stays out if its norm is 0 or its penalties are not finite.
     """
     matrix = np.ascontiguousarray(matrix, float).view()
