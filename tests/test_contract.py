@@ -14,6 +14,7 @@ from regcv import (
     LeavePOut,
     Rolling,
     cv_elastic_net,
+    cv_glm,
     cv_lasso,
     cv_logit,
     cv_ols,
@@ -152,3 +153,21 @@ def test_leave_pair_out(make):
 def test_nested(scheme, data):
     fast, slow = agree("lasso", "x1 + x3", data, **SCHEMES[scheme])
     assert_allclose(fast.nested(2).predictions, slow.nested(2).predictions, rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"penalty": "lasso", "alphas": [0.1, 0.01], "unpenalized": ["g"]}, {"absorb": "firm"}],
+    ids=str,
+)
+@pytest.mark.parametrize("family", ["poisson", "gamma"])
+def test_counts_and_amounts(family, options, data):
+    """The counts are zero throughout one level, so the Poisson fits are separated."""
+    amount = np.exp(data.y / 3)
+    data["z"] = amount if family == "gamma" else np.floor(2 * amount) * (data.g != "b")
+    call = partial(cv_glm, "z ~ x1 + g + offset(x2 / 3)", data, 3, family=family, weights="w")
+    fast, slow = (call(engine=engine, **options) for engine in ("fast", "statsmodels"))
+    assert_allclose(fast.predictions, slow.predictions, rtol=1e-7)
+    assert_allclose(fast.params, slow.params, rtol=1e-7, atol=1e-7)
+    assert fast.splits.status.equals(slow.splits.status)
+    assert fast.splits.status.str.contains("separated").all() == (family == "poisson")

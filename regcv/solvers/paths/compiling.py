@@ -38,7 +38,7 @@ def kernel(function: Function) -> Function:
 
 
 class _Notice(event.Listener):  # type: ignore[misc]
-    """Explains the pause, once, to someone at a terminal."""
+    """Tells a user at a terminal, once, that the wait is for the compiler."""
 
     given = False
 

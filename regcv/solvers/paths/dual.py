@@ -18,7 +18,7 @@ CHUNK = 256  # columns copied at a time
 
 
 class Dual:
-    """A solution that takes over from an active set that has outgrown its factor."""
+    """Continues a path once the active columns no longer fit in the Cholesky factor."""
 
     def __init__(self, full: ActiveSet, rounding: float) -> None:
         problem, fitted = full.problem, full.state.fitted
@@ -79,6 +79,7 @@ class Dual:
         raise not_converged(alpha)
 
     def _activate(self, active: Mask) -> None:
+        """Update `kernel`, the sum of z_j z_jᵀ / l2_j, to these active columns."""
         sizes = self.inverse_l2 * self.problem.norms**2
         if sizes[self.active & ~active].sum() > sizes[active].sum():  # subtracting would cancel
             self.active[:], self.kernel[:] = False, 0.0
@@ -94,7 +95,11 @@ class Dual:
 def _step(
     slope: float, square: float, excess: Floats, change: Floats, l1: Floats, inverse_l2: Floats
 ) -> float:
-    """A step, halved until the dual falls. `slope` is its derivative at zero."""
+    """The length of a step, halved until the dual objective falls.
+
+    `slope` is that objective's derivative along the step and `square` is the step's squared
+    length. `excess` is |z_jᵀθ| - l1_j, and `change` is what a whole step adds to it.
+    """
     before, step = np.maximum(excess, 0.0), 1.0
 
     def derivative(step: float) -> float:

@@ -62,9 +62,14 @@ def refit_path(matrix: Floats, cross: Floats, from_rows: bool, path: Floats) -> 
     factor = empty_factor(problem, min(problem.matrix.shape) + 1)
     path, cross = np.array(path, order="C"), np.array(cross)
     held = np.zeros(len(cross), bool)
-    for coef in path:
+    changed = np.ones(len(path), bool)
+    changed[1:] = ((path[1:] != 0) != (path[:-1] != 0)).any(axis=1)
+    for row, coef in enumerate(path):
         checkpoint()
-        refit_row(problem, factor, cross, coef, held)
+        if changed[row]:
+            refit_row(problem, factor, cross, coef, held)
+        else:
+            coef[:] = path[row - 1]
     return path
 
 
