@@ -65,7 +65,7 @@ def pairs_within(y: Floats, score: Floats, weights: Floats, split: Ints) -> tupl
 
 
 def called(probability: Floats, threshold: float) -> Mask:
-    """Which rows are called positive. Rounding must not decide a tie."""
+    """True for each probability above the threshold, by more than rounding error."""
     return probability > threshold + 1e-12
 
 

@@ -7,20 +7,13 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
+from regcv.api.families import FAMILIES
 from regcv.arrays import Floats, Mask
 from regcv.errors import RegcvError
 from regcv.formula import as_frame
 from regcv.formula.bridge import captured_variables, has_all_terms
 from regcv.formula.naming import spell
 
-# By the class names of a statsmodels family and its link.
-_GLM_FAMILIES = {
-    ("Gaussian", "Identity"): "gaussian",
-    ("Binomial", "Logit"): "logit",
-    ("Binomial", "Probit"): "probit",
-    ("Poisson", "Log"): "poisson",
-    ("Gamma", "Log"): "gamma",
-}
 _MODELS = {"OLS": "gaussian", "WLS": "gaussian", "Logit": "logit", "Probit": "probit"}
 _MODELS |= {"Poisson": "poisson"}
 
@@ -89,12 +82,18 @@ def _family(model: Any) -> str:
         return _MODELS[name]
     if name != "GLM":
         _refuse(f"it is a {name} model", "regcv reads OLS, WLS, Logit, Probit, Poisson and GLM")
-    # Old code spells the links in lower case.
-    family, link = type(model.family).__name__, type(model.family.link).__name__
-    if (found := _GLM_FAMILIES.get((family, link.capitalize()))) is None:
-        known = ", ".join(f"{family} with {link}" for family, link in _GLM_FAMILIES)
-        _refuse(f"it is a {family} GLM with the {link} link", f"regcv has {known}")
-    return found
+    own = _class_names(model.family)
+    alike = [key for key, f in FAMILIES.items() if _class_names(f.statsmodels_family()) == own]
+    if not alike:
+        link = type(model.family.link).__name__
+        known = f"regcv has {', '.join(FAMILIES)}"
+        _refuse(f"it is a {type(model.family).__name__} GLM with the {link} link", known)
+    return alike[0]
+
+
+def _class_names(family: Any) -> tuple[str, str]:
+    """Of a statsmodels family and its link, which old code spells in lower case."""
+    return type(family).__name__, type(family.link).__name__.lower()
 
 
 def _check_fit(result: Any, model: Any) -> None:

@@ -24,8 +24,10 @@ class Dependence:
 
     @classmethod
     def of(cls, keys: Mapping[str, Codes], horizon: int = 1) -> Dependence:
-        """What a call with these `keys` implies: ``cluster=``, else the scheme, else ``absorb=``.
+        """Decide which rows the standard errors treat as correlated, from a call's `keys`.
 
+        The first of these that applies is used: ``cluster=``, a time key with enough periods,
+        groups, or a first absorbed factor with enough levels. Otherwise the rows are independent.
         `horizon` is the number of periods ahead that the scheme forecasts.
         """
         levels = {role: len(key.labels) for role, key in keys.items()}

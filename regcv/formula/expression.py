@@ -52,7 +52,11 @@ class Expression:
         return {name: table[name] for name in self.program.variables}
 
     def read(self, variables: Variables, index: "pd.Index[Any]") -> Reading:
-        """Evaluate the part of the code that learns nothing."""
+        """Evaluate on every row the parts of the code that do not depend on the training rows.
+
+        In `center(np.log(x))` that is `np.log(x)`. The result has their values, and says which
+        rows have missing data.
+        """
         absent = {
             name: missing
             for name in self.program.required

@@ -18,7 +18,9 @@ MAX_NUMBERS = 50_000_000  # in the dense matrices below
 
 
 class NullSpace:
-    """Orthogonal projection on those changes.
+    """Projects on the changes in effects that alter no fitted value.
+
+    One such change adds 1 to every firm's effect and takes 1 from every year's.
 
     `tables` has the cross-tabulation of each pair of factors. `slices` says where each factor is
     among the stacked levels, of which those `seen` have rows. `leftover(effects)` is `effects` less

@@ -17,6 +17,12 @@ from numpy.typing import NDArray
 from regcv.arrays import Ints, Mask
 from regcv.splits.cells import Cells, Restricted
 
+# What the splits are like, which intervals and tests need to know:
+# "folds": each row is validated once in a round, and trains all the round's other splits;
+# "holdout": some rows are validated, and all the others train;
+# "subsets", "pairs": many small validation sets that overlap, of any rows or of one of each class;
+# "rolling": training comes before validation in time;
+# "custom": anything else, such as splits that leave rows unused.
 Kind = Literal["folds", "holdout", "subsets", "pairs", "rolling", "custom"]
 
 

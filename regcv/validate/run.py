@@ -163,7 +163,11 @@ class Run:
 
     @property
     def weights(self) -> Floats:
-        """The rows' weights. Where each row is to count once, it is shared among its splits."""
+        """The weight of each held-out prediction, which is normally its row's weight.
+
+        If the scheme counts each row once, as leave-pair-out does, that weight is divided by the
+        number of splits that validate the row.
+        """
         weights = self.data.chunk.rows(self.rows).weights
         if self.splits.counts_rows_once:
             return weights / np.bincount(self.rows)[self.rows]
