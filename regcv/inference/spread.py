@@ -55,7 +55,8 @@ class Variance:
     units: int  # how many were validated
     estimates: Floats
     df: Floats  # each estimate's degrees of freedom if the units' sums were Gaussian
-    # The same after Satterthwaite's allowance for a few large sums, which make a variance noisy.
+    # The same after an allowance for what makes a variance noisier: a few large sums, by
+    # Satterthwaite's formula, or a very persistent series.
     effective_df: Floats
 
     @property
@@ -177,7 +178,9 @@ def long_run_variance(series: Floats, horizon: int) -> Variance:
     understatement = 1 + 4 * rho * (np.sin(np.pi * waves / periods / 2) / (1 - rho)) ** 2
     cosine = periods * np.mean(understatement * np.square(dct(series, norm="ortho")[waves]))
     df = np.array([periods - 1.0, len(waves)])
-    return Variance(periods, np.array([textbook, cosine]), df, df)
+    # Where fewer waves are slow enough than the three that are used, those are worth less.
+    effective_df = np.minimum(df, [np.inf, max(float(slow), 2.5)])
+    return Variance(periods, np.array([textbook, cosine]), df, effective_df)
 
 
 @dataclass(frozen=True)

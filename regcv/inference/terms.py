@@ -107,7 +107,11 @@ def _rebuilt(run: Run, job: Job, term: Term) -> Run:
 
 
 def _downdated(run: Run, pairing: Pairing, terms: Sequence[Ints]) -> Iterator[Scored]:
-    """Least squares without each of the `terms`, which are given by their columns."""
+    """For each term in turn, yield the held-out losses of least squares without it.
+
+    A term is given by its columns. Each item also has the mean of those losses and what the
+    paired test needs for its variance floor. One fit in each split serves a whole batch of terms.
+    """
     data, pairs, shares = run.data, pairing.pairs, run.weights / run.total_weight
 
     def scored(losses: Floats, increases: Floats) -> Scored:
