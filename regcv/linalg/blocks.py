@@ -1,9 +1,10 @@
-"""A design matrix whose wide factor terms are held as level numbers, and never as columns.
+"""A design matrix in which terms with many levels are stored as level numbers, not as columns.
 
-A term such as C(g), C(a):C(b) or C(g):x has a *table* of effects, with a place for each combination
-of levels and each numeric column that multiplies them. A row touches one place for each numeric
-column. So X b turns the coefficients into the table and looks each row up in it, and Xᵀ v sums v by
-place. Both cost about as much as one dense column, however many levels there are.
+A term such as C(g), C(a):C(b) or C(g):x has a *table* of effects, with an entry for each
+combination of levels and each numeric column that multiplies them. A *place* is a position in the
+flattened table. To compute X b, the coefficients b are turned into the table and each row looks up
+its effect. To compute Xᵀ v, the values v are summed by place. Both cost about as much as one dense
+column, however many levels there are.
 """
 
 from __future__ import annotations
@@ -30,13 +31,17 @@ _MANY_VECTORS = 16  # from this many, a sparse product is quicker than looking e
 
 @dataclass(frozen=True, eq=False)
 class EffectTable:
-    """How the coefficients of a term become its table of effects. The first factor is fastest."""
+    """The map from a term's coefficients to its effect at each combination of levels.
+
+    The table of effects has an axis for each factor. It is stored flat, with the first factor
+    changing fastest, and a position in it is called a place.
+    """
 
     columns: Ints  # where each of the term's columns is in the matrix, or NO_COLUMN if left out
     shape: tuple[int, ...]  # how many columns each factor has
     codings: tuple[Coding | None, ...]  # None for a numeric factor
-    # For a factor with new levels, the known levels' shares. Its axis then has one more place,
-    # whose effect is their average.
+    # For a factor that may have new levels, the proportion of each known level, and otherwise None.
+    # Its axis then has one more place, whose effect is the weighted mean of the known effects.
     shares: tuple[Floats | None, ...]
     factors: tuple[str, ...]  # the names of the categorical factors, in the order of their axes
 
@@ -50,7 +55,7 @@ class EffectTable:
 
     @cached_property
     def offsets(self) -> Ints:
-        """The place of each numeric column, counted from the first one at the same levels."""
+        """For each numeric column, how far its place lies past that of the first numeric column."""
         offsets = np.zeros(1, np.intp)
         for axis, coding in enumerate(self.codings):
             if coding is None:
@@ -60,12 +65,12 @@ class EffectTable:
 
     @cached_property
     def has_dummies(self) -> bool:
-        """Whether each place stands for a single column, or for none."""
+        """Whether the term is coded by dummies, so that each place matches at most one column."""
         plain = all(coding is None or isinstance(coding, Dummies) for coding in self.codings)
         return plain and all(shares is None for shares in self.shares)
 
     def column_at(self, places: Ints) -> Ints:
-        """The column that each of some places stands for, if the table `has_dummies`."""
+        """Return the matrix column of each of `places`, or NO_COLUMN. This needs `has_dummies`."""
         return self._column_by_place.take(places)
 
     @cached_property
@@ -73,11 +78,11 @@ class EffectTable:
         return self.effects((self.columns + 1).astype(float)).astype(np.intp) - 1
 
     def effects(self, coefs: Floats) -> Floats:
-        """The (..., places) table of the term's own (..., columns) coefficients."""
+        """Turn the term's (..., columns) coefficients into its (..., places) table of effects."""
         return along_factors(self._maps(_effects), self.shape, coefs)
 
     def column_sums(self, by_place: Floats) -> Floats:
-        """The transpose of `effects`: from (..., places) sums to (..., columns) sums."""
+        """Turn (..., places) sums of some values v into Xᵀ v, (..., columns), for this term."""
         return along_factors(self._maps(_column_sums), self.axes, by_place)
 
     def _maps(self, function: Callable[[Coding, Floats | None, Floats], Floats]) -> list[Any]:
@@ -98,14 +103,14 @@ def _column_sums(coding: Coding, shares: Floats | None, sums: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class CategoricalBlock:
-    """The columns of one term on m rows."""
+    """One term of the design on m rows, stored as each row's position in a table of effects."""
 
     table: EffectTable
     places: Ints  # (m,) the place of each row's levels in the table
     values: Floats | None  # (numeric columns, m) what multiplies the effects, or None for 1
 
     def entries(self) -> Iterator[tuple[Ints, Floats | None]]:
-        """For each numeric column, the rows' places and values."""
+        """Yield for each numeric column the (m,) table positions and (m,) values, or None for 1."""
         for j, offset in enumerate(self.table.offsets):
             places = self.places + offset if offset else self.places
             yield places, None if self.values is None else self.values[j]
@@ -121,9 +126,10 @@ class CategoricalBlock:
 
 @dataclass(frozen=True, eq=False)
 class BlockMatrix:
-    """A matrix of m rows and `size` columns. It is a `Matrix`, and reads like an (m, size) array.
+    """A design matrix of m rows and `size` columns, with some terms stored as level numbers.
 
-    A column that neither `dense_columns` nor a block names is zero.
+    It has the methods of `Matrix`, and can be indexed like an (m, size) array. A column that
+    belongs neither to `dense_columns` nor to a block is zero.
     """
 
     numbers: Floats  # (k, m) the dense columns
@@ -155,7 +161,7 @@ class BlockMatrix:
         return product
 
     def compressed(self) -> Any:
-        """The matrix as a scipy array of compressed rows. Its blocks must be dummies."""
+        """Return the matrix as a scipy CSR array. All its blocks must be coded by dummies."""
         from scipy import sparse
 
         count = len(self.dense_columns)
@@ -187,7 +193,7 @@ class BlockMatrix:
         return sums[:, :-1]
 
     def largest(self) -> Floats:
-        """(size,) a bound on each column's absolute values."""
+        """Return an upper bound on the absolute values in each column, of shape (size,)."""
         bounds = np.zeros(self.size + 1)
         bounds[self.dense_columns] = DenseMatrix(self.numbers).largest()
         for block in self.blocks:
@@ -227,7 +233,7 @@ class BlockMatrix:
         return replace(self, numbers=self.numbers[:, rows], blocks=blocks)
 
     def only(self, columns: Ints) -> BlockMatrix:
-        """Some distinct columns, in this order."""
+        """Return the matrix of just these `columns`, in this order. None may be listed twice."""
         new = new_numbers(columns, self.size)
         kept = new[self.dense_columns] != NO_COLUMN
         blocks = renumbered(self.blocks, new)
@@ -237,7 +243,7 @@ class BlockMatrix:
         return self.times(coefs[None])[0] if coefs.ndim == 1 else self.times(coefs.T).T
 
     def __sub__(self, origin: Floats) -> BlockMatrix:
-        """Each row less a (size,) `origin`, which must be 0 in the blocks."""
+        """Subtract the (size,) `origin` from each row. It must be 0 in the categorical columns."""
         assert np.count_nonzero(origin) == np.count_nonzero(origin[self.dense_columns])
         return replace(self, numbers=self.numbers - origin[self.dense_columns, None])
 
@@ -261,21 +267,29 @@ def are_dummies(blocks: tuple[CategoricalBlock, ...]) -> bool:
 
 
 def new_numbers(columns: Ints, size: int) -> Ints:
-    """Where each of `size` columns goes if only `columns` stay, and an extra NO_COLUMN."""
+    """Return the new position of each of `size` columns when only `columns` are kept.
+
+    A dropped column gets NO_COLUMN. The result has one extra entry at the end, also NO_COLUMN, so
+    that indexing it with NO_COLUMN (-1) gives NO_COLUMN again.
+    """
     new = np.full(size + 1, NO_COLUMN)
     new[columns] = np.arange(len(columns))
     return new
 
 
 def renumbered(blocks: tuple[CategoricalBlock, ...], new: Ints) -> tuple[CategoricalBlock, ...]:
-    """The blocks that keep a column under `new`, which is as in `new_numbers`."""
+    """Return the blocks with column j moved to `new[j]`, without those that lose every column."""
     moved = (block.renumbered(new) for block in blocks)
     return tuple(block for block in moved if block.table.columns.max() != NO_COLUMN)
 
 
 @dataclass(frozen=True, eq=False)
 class BlockReader:
-    """Reads rows of z = (1, x, y) - shift, keeping its categorical blocks, whose shift is 0."""
+    """Reads rows of z = (1, x, y) - shift from a design that stores terms as level numbers.
+
+    `matrix` keeps those terms compact, and calling the reader expands them into a dense (columns,
+    rows) array. Their columns are never shifted.
+    """
 
     read_numbers: Callable[[Ints, Ints], Floats]  # like `Rows.read`, for the dense columns alone
     numbers: Ints  # ascending: which of the columns that `read_numbers` knows are in use
@@ -301,13 +315,13 @@ class BlockReader:
         return BlockMatrix(numbers, self.dense_columns, blocks, self.size)
 
     def only(self, columns: Ints) -> BlockReader:
-        """Some columns of z, ascending."""
+        """Return a reader of just these `columns` of z, which must be in ascending order."""
         if len(columns) == self.size:
             return self
         return self.renumbered(new_numbers(columns, self.size), len(columns))
 
     def renumbered(self, new: Ints, size: int) -> BlockReader:
-        """Column j moved to `new[j]` of `size` columns, where `new` is as in `new_numbers`."""
+        """Return a reader of `size` columns, with column j moved to `new[j]`; see `new_numbers`."""
         moved = new[self.dense_columns]
         kept, blocks = moved != NO_COLUMN, renumbered(self.blocks, new)
         return BlockReader(self.read_numbers, self.numbers[kept], moved[kept], blocks, size)

@@ -50,7 +50,7 @@ class Dummies:
 
     @property
     def matrix(self) -> Floats:
-        """The contrast matrix, which is built anew and has levels² entries."""
+        """The (levels, width) contrast matrix. It is built on each use, and can be very large."""
         return (self.column_of_level[:, None] == np.arange(self.width)).astype(float)
 
     @property
@@ -63,22 +63,28 @@ class Dummies:
         return columns
 
     def column(self, j: int, codes: Ints) -> Any:
-        """The value of column j at the levels numbered `codes`, which here is True or False."""
+        """Return dummy column j, as booleans, for rows whose level numbers are `codes`."""
         return codes == j + (self.reference is not None and j >= self.reference)
 
     def effects(self, coefs: Floats) -> Floats:
-        """The (..., levels) effects of (..., width) coefficients."""
+        """Turn (..., width) coefficients into (..., levels) effects, with 0 for the reference."""
         if self.reference is None:
             return coefs
         before, after = coefs[..., : self.reference], coefs[..., self.reference :]
         return np.concatenate([before, np.zeros((*coefs.shape[:-1], 1)), after], axis=-1)
 
     def column_sums(self, by_level: Floats) -> Floats:
-        """Kᵀ v for (..., levels) values v. For the levels' shares, these are the columns' means."""
+        """Return Kᵀ v, (..., width), for the contrast matrix K and (..., levels) values v.
+
+        If v holds the proportion of rows at each level, the result is the columns' means.
+        """
         return by_level if self.reference is None else np.delete(by_level, self.reference, axis=-1)
 
     def coefficients(self, effects: Floats) -> Floats:
-        """The coefficients that give these effects. A reduced coding puts the constant first."""
+        """Return the coefficients that reproduce these (..., levels) effects, in the same shape.
+
+        With a reference level, the first is the intercept and the rest are differences from it.
+        """
         if self.reference is None:
             return effects
         constant = effects[..., self.reference, None]
@@ -103,7 +109,7 @@ class Contrast:
 
     @property
     def is_complete(self) -> bool:
-        """Whether the levels can take any effects. A contrast that only scores them cannot."""
+        """Whether the columns can give the levels any effects at all, as a linear trend cannot."""
         return self._inverse is not None
 
     def column(self, j: int, codes: Ints) -> Any:
@@ -137,9 +143,11 @@ def along(function: AxisMap, array: Floats, axis: int) -> Floats:
 
 
 def along_factors(maps: Sequence[AxisMap | None], shape: Sequence[int], values: Floats) -> Floats:
-    """Apply each factor's map to (..., columns) values of a term. None leaves a factor alone.
+    """Apply one linear map for each factor of a term, along that factor's axis.
 
-    `shape` gives the length of each factor's axis in `values`.
+    The last axis of `values` is read as a table whose axes have the lengths in `shape`, with the
+    first factor changing fastest. A map of None leaves its factor alone. Returns the transformed
+    table, flattened again. This multiplies by the Kronecker product of the maps.
     """
     table = values.reshape(*values.shape[:-1], *shape[::-1])
     for position, function in enumerate(maps, start=1):

@@ -102,9 +102,10 @@ class Columns:
     """The columns of z = (1, x, y) that a model is fitted on."""
 
     used: Ints  # ascending
-    # Gives the design columns and the effects of each term with a categorical factor.
+    # Returns, for each term with a categorical factor, its slice of the design's columns and the
+    # map from its coefficients to its effects.
     factor_blocks: Callable[[], Sequence[tuple[slice, TermEffects]]]
-    absorbed: Factors = field(default_factory=Factors)  # fitted besides, without any columns
+    absorbed: Factors = field(default_factory=Factors)  # fixed effects, which need no columns
 
     @property
     def constant(self) -> bool:
@@ -146,9 +147,10 @@ def _main_effects_joined(
 def _best_moves(
     effects: TermEffects | _JointEffects, expansions: Any, aliased: Ints, coefs: Floats
 ) -> Floats:
-    """The t that minimises the effects of `coefs` - N t. All are for one term's columns alone.
+    """Return the (aliased, fits) amounts t for which `coefs` - N t has the smallest effects.
 
-    Column j of N is 1 at `aliased[j]`, less its expansion, so no such move changes the fit.
+    Column j of N is 1 at `aliased[j]`, minus that column's coefficients on earlier columns, so
+    subtracting it changes no fitted value. The arguments cover the columns of one term only.
     """
     target, count = effects @ coefs, len(aliased)
     if len(target) * count**2 <= _DIRECT_WORK * coefs.shape[1]:

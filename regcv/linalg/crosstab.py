@@ -22,7 +22,7 @@ from regcv.runtime import checkpoint
 
 @dataclass(frozen=True, eq=False)
 class Pattern:
-    """The listed entries (first, second) of a symmetric matrix, each with first >= second.
+    """The positions of the entries that are stored for a sparse symmetric matrix.
 
     Columns at different levels of the same factors share no row. So the terms of one set of
     factors, such as g and g:x, have block-diagonal cross-products. `diagonal_sets` has a
@@ -44,7 +44,7 @@ class Pattern:
 
     @cached_property
     def _numbered(self) -> Any:
-        """The whole matrix in compressed rows, holding the number of each entry."""
+        """A CSR array in which each stored entry holds its own index in `first` and `second`."""
         from scipy import sparse
 
         (off,) = np.nonzero(self.first != self.second)
@@ -60,13 +60,13 @@ class Pattern:
         return type(numbered)(parts, numbered.shape)
 
     def dense(self, values: Floats) -> Floats:
-        """The (..., size, size) matrices with (..., entries) values."""
+        """Turn (..., entries) stored values into dense (..., size, size) symmetric matrices."""
         matrices = np.zeros((*values.shape[:-1], self.size, self.size))
         matrices[..., self.first, self.second] = matrices[..., self.second, self.first] = values
         return matrices
 
     def union(self, other: Pattern) -> tuple[Pattern, Ints, Ints]:
-        """The entries of either pattern, and where those of each are among them."""
+        """Return the union of two patterns, and the indices in it of each one's entries."""
         keys = [p.first.astype(np.int64) * self.size + p.second for p in (self, other)]
         both, where = np.unique(np.concatenate(keys), return_inverse=True)
         pattern = Pattern(both // self.size, both % self.size, self.size, self.diagonal_sets)
@@ -74,12 +74,12 @@ class Pattern:
 
 
 def can_tabulate(reader: BlockReader) -> bool:
-    """Whether there are blocks, and all are coded by dummies."""
+    """Whether the design has terms stored as level numbers, and all are coded by dummies."""
     return bool(reader.blocks) and are_dummies(reader.blocks)
 
 
 def entry_bound(reader: BlockReader, n: int) -> int:
-    """At most how many entries the pattern of n rows has."""
+    """Return an upper bound on the number of cross-products that are stored for n rows."""
     terms = [(len(b.table.columns), len(b.table.offsets)) for b in reader.blocks]
     total = reader.size * len(reader.numbers)
     for i, (width, entries) in enumerate(terms):
@@ -94,10 +94,11 @@ def cross_tabulate(
     cells: Ints,
     dense_products: Floats,
 ) -> tuple[Pattern, Floats]:
-    """The pattern and the (count, entries) cross-products of rows `index` in each of `count` cells.
+    """Compute the sparse cross-products of rows `index`, separately for each of `count` cells.
 
-    `weights` and `cells` have a value for each of those rows. `dense_products` is (count, k, k),
-    and has the cross-products of the k dense columns with each other.
+    Returns the `Pattern` of stored entries and their (count, entries) values. `weights` and `cells`
+    have a value for each of those rows. `dense_products` is (count, k, k), and has the
+    cross-products of the k dense columns with each other.
     """
     count, dense = len(dense_products), reader.dense_columns
     lower = np.tril_indices(len(dense))
@@ -124,7 +125,7 @@ def cross_tabulate(
 
 @dataclass(frozen=True, eq=False)
 class _Entry:
-    """Some columns of which each row has at most one that is not zero."""
+    """A set of columns, such as one factor's dummies, with at most one nonzero value in a row."""
 
     columns: Ints
     codes: Ints  # (m,) each row's position in `columns`, or one past the end for none
@@ -151,7 +152,10 @@ def _entries(block: CategoricalBlock, cells: Ints, count: int) -> Iterator[_Entr
 
 
 def _crossed(a: _Entry, b: _Entry, values: Floats | None, cells: Ints) -> tuple[Ints, Ints, Floats]:
-    """The pairs of columns that share a row, and their (count, pairs) cross-products."""
+    """Cross-tabulate two sets of dummies, for the pairs of columns that share a row.
+
+    Returns each pair's column in `a`, its column in `b`, and the (cells, pairs) sums of `values`.
+    """
     width = len(b.columns) + 1
     keys, possible = a.codes * width + b.codes, (len(a.columns) + 1) * width
     if possible <= 8 * len(keys):  # a table of all pairs is quicker than sorting
@@ -174,7 +178,7 @@ def _product(a: Floats | None, b: Floats | None) -> Floats | None:
 
 
 def _places(block: CategoricalBlock) -> Ints:
-    """(combinations of levels, numeric columns) the places of a block's table."""
+    """Return the positions in a block's table, as (combinations of levels, numeric columns)."""
     table = block.table
     places = np.arange(prod(table.axes)).reshape(table.axes, order="F")
     first = places[tuple(0 if coding is None else slice(None) for coding in table.codings)]

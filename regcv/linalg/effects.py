@@ -38,7 +38,7 @@ class _Cells(NamedTuple):
 
 
 class Factors:
-    """The level of every row on each of some factors. Put the one with most levels first."""
+    """The level number of every row on each absorbed factor, the one with most levels first."""
 
     def __init__(self, codes: Sequence[Ints] = (), sizes: Sequence[int] = ()) -> None:
         self.codes, self.sizes = tuple(codes), tuple(sizes)
@@ -50,7 +50,7 @@ class Factors:
 
     @cached_property
     def pairs(self) -> dict[tuple[int, int], _Cells]:
-        """The cells of each pair of factors."""
+        """For each pair of factors (f, g) with f < g, the cells of their cross-tabulation."""
         return {(f, g): self._cells(f, g) for f, g in combinations(range(len(self)), 2)}
 
     def _cells(self, f: int, g: int) -> _Cells:
@@ -67,14 +67,17 @@ class Factors:
         return _Cells(cell, len(found), ((found % width).astype(np.int32), starts.astype(np.int32)))
 
     def tabulate(self, index: Ints | slice, weights: Floats | None) -> Floats:
-        """The total weight of rows `index` at each level, and then in each pair of levels."""
+        """Return the total weight of rows `index` by level and by pair of levels, as one vector.
+
+        The totals for each factor come first, and then the cells of each table in `pairs`.
+        """
         margins = list(zip(self.codes, self.sizes, strict=True))
         margins += [(cells.cell, cells.size) for cells in self.pairs.values()]
         totals = [np.bincount(codes[index], weights, size) for codes, size in margins]
         return np.concatenate(totals, dtype=float)
 
     def sums(self, index: Ints | slice, values: Floats) -> Floats:
-        """(levels, k) the sums by level of (k, rows) `values` on rows `index`."""
+        """Sum k columns by level. `values` is (k, rows), for rows `index`. Returns (levels, k)."""
         sums = np.empty((len(values), self.levels))
         for codes, size, levels in zip(self.codes, self.sizes, self.slices, strict=True):
             here = codes[index]
@@ -83,7 +86,7 @@ class Factors:
         return sums.T
 
     def at_rows(self, index: Ints | slice, effects: Floats) -> Floats:
-        """(rows, k) for each of rows `index`, the sum of its levels' (levels, k) `effects`."""
+        """Return the (rows, k) fitted values of rows `index` under the (levels, k) `effects`."""
         first, *others = (
             effects[levels].take(codes[index], axis=0)
             for codes, levels in zip(self.codes, self.slices, strict=True)
@@ -98,7 +101,10 @@ class Factors:
 
 
 class NormalEquations:
-    """The matrix DᵀW D of some weighted rows, given as `Factors.tabulate` returns it."""
+    """The normal equations of a weighted regression on the dummies D of some factors.
+
+    Their matrix DᵀW D, where W holds the weights, is given as the totals from `Factors.tabulate`.
+    """
 
     def __init__(self, factors: Factors, tabulation: Floats) -> None:
         self.factors, self.weights = factors, tabulation[: factors.levels]
@@ -110,10 +116,11 @@ class NormalEquations:
         self._others = slice(factors.sizes[0], factors.levels)
 
     def solve(self, sums: Floats, tolerance: float = TOLERANCE, floor: float = 0.0) -> Floats:
-        """(levels, k) least-squares effects, from the (levels, k) weighted `sums` of k columns.
+        """Return the (levels, k) least-squares effects of k columns, from their `sums` by level.
 
-        With several factors this is one of many solutions. `identify` picks among them. The
-        iteration ends when the residual is `tolerance` times the sums, or its square is `floor`.
+        The sums are weighted. With several factors this is one of many solutions, and `identify`
+        picks among them. Iteration ends when the equations' residual is below `tolerance` relative
+        to the sums, or its squared norm is below `floor`.
         """
         effects = np.multiply(sums, self._inverse[:, None], order="C")
         if len(self.factors) > 1:
@@ -126,16 +133,18 @@ class NormalEquations:
         return effects
 
     def identify(self, effects: Floats) -> Floats:
-        """Turn any solution into the one that predictions use, in place. Returns the (k,) means.
+        """Normalise the (levels, k) `effects` in place, without changing the fitted values.
 
-        What the rows cannot tell apart is shared out so that the effects deviate least, in squares,
-        from their factor's mean level. That does not depend on the names of levels or on the order
-        of factors. The first factor's effects then carry the mean, and the others' average to
-        zero. A level without rows gets its factor's weighted average.
+        Of all equivalent solutions, this takes the one whose effects have the least sum of squared
+        deviations from their factor's mean level. That does not depend on the names of levels or on
+        the order of factors. The first factor's effects then carry the overall mean, and the
+        others' average to zero. A level without rows gets its factor's weighted average. Returns
+        the (k,) weighted means of the fitted values.
         """
         first, total = effects[self._first], self.weight
         if len(self.factors) > 1 and self._null_space.dimension >= len(self.factors):
-            # The constant costs nothing, so the part of it outside the null space is set aside.
+            # The overall mean is left out of the sum of squares: estimate it, and project only the
+            # deviations from it.
             constant = np.zeros((len(effects), 1))
             constant[self._first, 0] = self.seen[self._first]
             outside = (constant - self._null_space.projection(constant))[:, 0]
@@ -152,12 +161,15 @@ class NormalEquations:
 
     @property
     def rank(self) -> int:
-        """The number of coefficients that the effects stand for, the constant included."""
+        """The rank of the dummies: the degrees of freedom of the effects, with the intercept."""
         seen = int(np.count_nonzero(self.seen))
         return seen if len(self.factors) == 1 else seen - self._null_space.dimension
 
     def variances(self, index: Ints) -> Floats:
-        """dᵀ (DᵀW D)⁻ d for the dummies d of rows `index`. Times its weight, a row's leverage."""
+        """Return dᵀ (DᵀW D)⁻ d for each of rows `index`, where d holds the row's dummies.
+
+        Multiplied by the row's weight, this is its leverage in the regression on the dummies D.
+        """
         codes = [codes[index] for codes in self.factors.codes]
         variances = self._inverse[codes[0]]
         if len(codes) == 1:
@@ -197,18 +209,18 @@ class NormalEquations:
 
     @cached_property
     def _among(self) -> list[slice]:
-        """Where each of the other factors is among their own stacked levels."""
+        """The slice of each factor after the first, in an array that omits the first's levels."""
         first = self.factors.sizes[0]
         return [slice(at.start - first, at.stop - first) for at in self.factors.slices[1:]]
 
     @cached_property
     def _cross(self) -> list[Any]:
-        """The first factor's table with each of the others."""
+        """The weighted cross-tabulation of the first factor with each of the others."""
         return [table for (f, _), table in self._tables.items() if f == 0]
 
     @cached_property
     def _shares(self) -> list[Any]:
-        """The same, with each row divided by its level's weight."""
+        """The tables of `_cross` as row proportions: each row is divided by its level's weight."""
         inverse = self._inverse[self._first]
         shares: list[Any] = []
         for table in self._cross:
@@ -220,18 +232,21 @@ class NormalEquations:
         return shares
 
     def _to_others(self, first: Floats) -> Floats:
-        """What effects of the first factor add to the sums at the other factors' levels."""
+        """Return D₂ᵀW D₁ e, for effects e of the first factor (dummies D₁; D₂ for the others)."""
         return np.vstack([table.T @ first for table in self._cross])
 
     def _to_first(self, others: Floats, tables: Sequence[Any]) -> Floats:
-        """The reverse: with `_cross` as `tables` in sums, and with `_shares` in means."""
+        """Total the other factors' effects over the rows at each level of the first factor.
+
+        Returns weighted sums if `tables` is `_cross`, and weighted means if it is `_shares`.
+        """
         total, *more = (table @ others[at] for table, at in zip(tables, self._among, strict=True))
         for part in more:
             total += part
         return total
 
     def _within_others(self, others: Floats) -> Floats:
-        """What effects of the other factors add to the sums at their own levels."""
+        """Return D₂ᵀW D₂ e, for effects e of the factors after the first, whose dummies are D₂."""
         sums = self.weights[self._others, None] * others
         for (f, g), table in self._tables.items():
             if f:
@@ -241,12 +256,15 @@ class NormalEquations:
 
     @cached_property
     def _explained(self) -> dict[tuple[int, int], Any]:
-        """By pair of other factors, the part of their block that the first factor explains."""
+        """The cross-products of the other factors' dummies after projection on the first's.
+
+        There is a matrix for each pair (f, g), f <= g, with the second factor numbered 0.
+        """
         pairs = combinations_with_replacement(range(len(self._cross)), 2)
         return {(f, g): _transposed(self._cross[f]) @ self._shares[g] for f, g in pairs}
 
     def _reduced_product(self, columns: int) -> Callable[[Floats], Floats]:
-        """Multiplication by the others' block once the first factor is eliminated.
+        """Return a function that multiplies by DᵀW D with the first factor partialled out.
 
         That matrix, the Schur complement, is formed only if it saves work on so many `columns`.
         """
@@ -270,7 +288,10 @@ class NormalEquations:
 
     @cached_property
     def _preconditioner(self) -> Floats:
-        """The inverse of that matrix's diagonal; 0 for a level that the first factor explains."""
+        """The reciprocal of the Schur complement's diagonal, as a column.
+
+        It is 0 for a level whose dummy is a combination of the first factor's dummies.
+        """
         weights = self.weights[self._others]
         explained = [
             np.einsum("lk,lk->k", table, shares)
@@ -285,7 +306,11 @@ class NormalEquations:
         return self._inverse[self._others] @ (sides * sides)
 
     def _conjugate_gradients(self, sides: Floats, target: Floats) -> Floats:
-        """Solve the reduced equations for each column of `sides`, to a `target` in `_squares`."""
+        """Solve the equations left after eliminating the first factor, for each of `sides`.
+
+        Both `sides` and the result are (other levels, k). A column is done when `_squares` of its
+        residual is at most its `target`.
+        """
         times, scale = self._reduced_product(sides.shape[1]), self._preconditioner
         solution, residual = np.zeros(sides.shape), sides * (scale > 0)
         direction = residual * scale
@@ -313,7 +338,10 @@ class NormalEquations:
     @cached_property
     def _null_space(self) -> NullSpace:
         def leftover(effects: Floats) -> Floats:
-            """The part of some effects that leaves no trace in the rows."""
+            """Return `effects` less the effects estimated from their own fitted values.
+
+            The difference is a change in effects that alters no fitted value.
+            """
             first, others = effects[self._first], effects[self._others]
             on_first = self.weights[self._first, None] * first + self._to_first(others, self._cross)
             on_others = self._to_others(first) + self._within_others(others)

@@ -2,8 +2,9 @@
 
 Join two levels when a row has both. Within a connected set of two factors' levels, a constant can
 be added to one factor's effects and taken from the other's. With two factors these are the only
-such changes. With more there may be others, as with age, period and cohort. Those are found by
-fitting random effects to their own fitted values and seeing what fails to come back.
+such changes. With more there may be others, as with age, period and cohort. To find those, draw
+effects at random and estimate them again from their own fitted values: the difference between the
+two is such a change.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -62,12 +63,15 @@ class NullSpace:
 
     @staticmethod
     def _whitener(gram: Floats, least: float) -> Floats:
-        """Combinations of some vectors that are orthonormal, from the vectors' inner products."""
+        """Return T such that V T has orthonormal columns, given `gram` = VᵀV.
+
+        Directions whose eigenvalue is at most `least` are left out.
+        """
         values, vectors = np.linalg.eigh(gram)
         return vectors[:, values > least] / np.sqrt(values[values > least])
 
     def _search(self, leftover: Callable[[Floats], Floats]) -> None:
-        """Add the changes that no connected set explains."""
+        """Find by random trials the rest of the null space, beyond that of the connected sets."""
         rng, levels, count = np.random.default_rng(0), len(self._seen), 1
         while True:
             _refuse_past_limit(levels, self._found.shape[1] + count)
@@ -82,7 +86,11 @@ class NullSpace:
 
 
 def _connected_sets(table: Any, first: slice, second: slice, seen: Mask) -> Any:
-    """A sparse column of unit length for each connected set: + on one factor and - on the other."""
+    """Return the null vectors of two factors, as a sparse (levels, connected sets) array.
+
+    Each has length 1. It raises the first factor's effects in one connected set of levels, and
+    lowers the second factor's by as much.
+    """
     from scipy.sparse import csr_array
 
     levels, signs = np.r_[first, second], np.repeat([1.0, -1.0], table.shape)
@@ -95,7 +103,7 @@ def _connected_sets(table: Any, first: slice, second: slice, seen: Mask) -> Any:
 
 
 def _components(table: Any) -> Ints:
-    """The connected set of each row of a cross-tabulation, and then of each column."""
+    """Return a connected-component label for each row of a two-way table, then each column."""
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import connected_components
 

@@ -36,16 +36,17 @@ ITERATIVE_FROM = 1_500
 _MOST_STEPS = 5_000
 _REFINEMENTS = 8
 
-# From (t, d) vectors v to Σ w (zᵀv)² and A v, computed from some rows.
+# A function of (t, d) vectors v that reads some rows z, with weights w and cross-products A. It
+# returns the (t,) sums Σ w (zᵀv)² and the (t, d) products A v.
 RowProducts = Callable[[Floats], tuple[Floats, Floats]]
 
 
 class KnownRows(NamedTuple):
-    """The rows behind one training set's cross-products."""
+    """Access to the rows of one training set, to check or refine what its cross-products give."""
 
     own: RowProducts
     of_all_sets: RowProducts
-    aliased_in_all: set[int]  # columns already confirmed there; the training sets share it
+    aliased_in_all: set[int]  # columns shown to be aliased on all rows; shared by the sets
     weighted: bool
 
 
@@ -108,7 +109,7 @@ class Elimination:
         return CholeskySchur(self._own, self._coupling, self._sizes)
 
     def _start_cholesky(self, present: Mask) -> Floats:
-        """Factor the Schur complement. Returns (m, d) null vectors of A."""
+        """Factor the Schur complement by Cholesky. Returns (m, d) vectors v with A v = 0."""
         self._schur = self._cholesky
         self._magnification = self._worst_magnification(present)
         dropped = self._rest[self._cholesky.dropped]
@@ -119,7 +120,10 @@ class Elimination:
         return null
 
     def _start_iterative(self) -> Floats:
-        """As `_start_cholesky`, but raises `ImpreciseError` if that is the safer or quicker way."""
+        """Prepare conjugate gradients for the Schur complement. Returns (m, d) null vectors of A.
+
+        Raises `ImpreciseError` if Cholesky's method would be more accurate or quicker.
+        """
         own, sizes, count, steps = self._own, self._sizes, len(self._rest), _MOST_STEPS
         if count <= MAX_REMAINING:  # two solutions must take less time than Cholesky's method
             steps = count**3 // (DENSE_ADVANTAGE * (own.nnz + 2 * self._coupling.nnz))
@@ -147,7 +151,7 @@ class Elimination:
 
     @property
     def remaining(self) -> int:
-        """How many columns are left after the elimination."""
+        """The number of columns in the Schur complement, once the largest factor is eliminated."""
         return len(self._rest)
 
     @property
@@ -160,7 +164,10 @@ class Elimination:
         return self._without_aliased(self._solve(sides))
 
     def regress(self, targets: Ints) -> Floats:
-        """(t, d) the least-squares coefficients of each target column, to full precision."""
+        """Regress each of t `targets` on the present columns. Returns (t, d) coefficients.
+
+        If the equations are ill-conditioned, the solution is refined iteratively on the rows.
+        """
         return self._without_aliased(self._regress(targets))
 
     def leverages(self, rows: Any) -> Floats:
@@ -211,7 +218,11 @@ class Elimination:
         raise ImpreciseError
 
     def _worst_magnification(self, present: Mask) -> float:
-        """How much solving can magnify rounding error, by inverse iteration on unit columns."""
+        """Estimate the factor by which solving the equations can magnify rounding error.
+
+        That is the largest eigenvalue of A⁻¹ with columns scaled to length 1, found by inverse
+        iteration. Raises `ImpreciseError` if it is too large for the cross-products to be trusted.
+        """
         norms = np.sqrt(self._squares) * present
         direction = np.random.default_rng(0).standard_normal((1, len(norms)))
         for _ in range(3):
@@ -221,7 +232,7 @@ class Elimination:
         magnification = float(np.linalg.norm(direction))
         if self._rows is None:
             trusted = magnification <= 10 * MAGNIFICATION
-        else:  # if even this direction has the length that the cross-products give it, all do
+        else:  # check the worst direction against the rows; if it is accurate, so are the others
             trusted = magnification <= 1e4 * MAGNIFICATION or (
                 0.99 < self._rows.own(coefs)[0][0] / np.vdot(coefs, side) < 1.01
             )
@@ -233,7 +244,7 @@ class Elimination:
         """Raise `ImpreciseError` unless all the combinations in `null` truly vanish."""
         rows, involved = self._rows, self.null.indices
         if rows is None or not rows.weighted:
-            # A combination of dummies cannot be as short as a vanishing pivot without being 0.
+            # Dummies are whole numbers, so a combination of them that is nearly 0 is exactly 0.
             sums = np.abs(self._matrix[[0]].toarray()[0])
             if np.allclose(sums[involved], self._squares[involved], 1e-12, 0):
                 return

@@ -1,4 +1,4 @@
-"""Some rows of a design behind the few operations that an iterative fit needs."""
+"""The few operations on a design matrix that an iterative fit needs, however it is stored."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ class Matrix(Protocol):
     """A matrix X of m rows and k columns. They may be stored densely or as level numbers."""
 
     def at(self, rows: slice) -> Matrix:
-        """Some of the rows, without a copy."""
+        """Return the matrix of these rows, without copying them."""
 
     def times(self, coefs: Floats) -> Floats:
         """X b for each of (S, k) vectors b, as a new (S, m) array."""
@@ -23,7 +23,7 @@ class Matrix(Protocol):
         """Xᵀ v for each of (S, m) vectors v, as a new (S, k) array."""
 
     def largest(self) -> Floats:
-        """(k,) each column's largest absolute value, or a bound on it."""
+        """Return each column's largest absolute value, or an upper bound on it, of shape (k,)."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,9 +1,9 @@
-"""Cross-products that merge.
+"""Weighted cross-products of the data, which can be added over sets of rows.
 
-Everything that least squares needs from some rows is A = Σ w z zᵀ, where z = (1, x, y) - shift.
-The shift is a point inside the data, the same for all rows, so moments merge by addition and
-centring them later costs no digits. A is held as it is, or, where squaring would lose too much,
-as a root F with A = F Fᵀ, which merges by QR.
+Everything that least squares needs from some rows is A = Σ w z zᵀ, where z = (1, x, y) - shift and
+w is a row's weight. The shift is a typical row, the same for all sets, so moments merge by addition
+and centring them later costs no digits. A is held as it is, or, where squaring would lose too many
+digits, as a *root* F with A = F Fᵀ. Roots are merged by a QR decomposition.
 """
 
 from __future__ import annotations
@@ -24,11 +24,14 @@ MAGNIFICATION = 1e6
 
 
 class ImpreciseError(Exception):
-    """Cross-products would lose too many digits. The caller should try again with roots."""
+    """Cross-products would lose too many digits. The caller should try again by QR (`rooted`)."""
 
 
 def with_qr_fallback(compute: Callable[[bool], R]) -> R:
-    """``compute(rooted=False)``, or ``compute(rooted=True)`` if that would lose digits."""
+    """Return `compute(False)`, which uses cross-products, or else `compute(True)`, which uses QR.
+
+    The second is called only if the first raises `ImpreciseError`.
+    """
     try:
         return compute(False)
     except ImpreciseError:
@@ -36,7 +39,7 @@ def with_qr_fallback(compute: Callable[[bool], R]) -> R:
 
 
 def triangle(root: Floats) -> Floats:
-    """A lower-triangular (..., d, d) root with the same cross-products as a (..., d, m) root."""
+    """Return a lower-triangular (..., d, d) L with L Lᵀ = F Fᵀ, for the (..., d, m) `root` F."""
     d, m = root.shape[-2:]
     if m < d:
         root = np.concatenate([root, np.zeros((*root.shape[:-1], d - m))], axis=-1)
@@ -50,21 +53,21 @@ def merge(a: Floats, b: Floats, rooted: bool) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class RowSource:
-    """The way back from moments to their rows, which can settle what rounding leaves in doubt."""
+    """Access to the rows that some moments came from, to recompute what rounding has spoiled."""
 
-    # From which cells to read and (t, d) vectors v, to the (t,) sums Σ w (zᵀv)² and the (t, d)
-    # products A v. These are accurate even where v nearly cancels.
+    # Takes a 0/1 indicator of the cells to read, and (t, d) vectors v. Returns the (t,) sums Σ w
+    # (zᵀv)² and the (t, d) products A v, which are accurate even where zᵀv nearly cancels.
     read: Callable[[Floats, Floats], tuple[Floats, Floats]]
     cells: Floats  # (..., 1, cells) 1 for each cell that a set of rows includes
-    # For some columns of z, as bytes, those that are known to be aliased on all the rows.
+    # The columns known to be aliased on all the rows. The key is the model's columns, as bytes.
     aliased: dict[bytes, set[int]] = field(default_factory=dict)
 
     def products(self, s: int, vectors: Floats) -> tuple[Floats, Floats]:
-        """`read` for set s of the stack."""
+        """Return Σ w (zᵀv)² and A v for each of the `vectors` v, from the rows of set `s`."""
         return self.read(self.cells[s, 0], vectors)
 
     def on_all_rows(self, vectors: Floats) -> tuple[Floats, Floats]:
-        """`read` for all the cells together."""
+        """Return Σ w (zᵀv)² and A v for each of the `vectors` v, from the rows of all cells."""
         return self.read(np.ones(self.cells.shape[-1]), vectors)
 
     def transformed(self, recoding: Recoding) -> RowSource:
@@ -80,7 +83,7 @@ class RowSource:
 
 @dataclass(frozen=True, eq=False)
 class Moments:
-    """A stack of moments, one for each of several sets of rows. It is indexed like an array.
+    """The weighted cross-products A = Σ w z zᵀ of each of several sets of rows.
 
     With q design columns, d = q + 2: the constant comes first and the response last.
     """
@@ -123,7 +126,7 @@ class Moments:
         return self._with_stacks([s.reshape(*shape, *s.shape[-2:]) for s in self._stacks()])
 
     def dense(self) -> Moments:
-        """The same moments with `products` as an array, which `dataclasses.replace` can change."""
+        """Return the same moments with `products` stored as a dense array."""
         return self
 
     @property
@@ -138,7 +141,7 @@ class Moments:
 
     @property
     def squares(self) -> Floats:
-        """(..., d) the diagonal of A."""
+        """(..., d) each column's weighted sum of squares, which is the diagonal of A."""
         if self.rooted:
             return np.vecdot(self.products, self.products)
         return self.products.diagonal(axis1=-2, axis2=-1)
@@ -151,16 +154,19 @@ class Moments:
         return sums / self.weight[..., None]
 
     def products_of(self, columns: Ints) -> Floats:
-        """(S, k, d) some rows of A, for moments that are not rooted."""
+        """Return the (S, k, d) cross-products of k `columns` with all d. Not for rooted moments."""
         return self.products[:, columns]
 
     def magnitudes(self, squares: Floats) -> Floats:
-        """(..., d) each column's norm before the shift. Its rounding error is in proportion."""
+        """Return each column's approximate norm before shifting or absorbing, of shape (..., d).
+
+        A column's rounding error is proportional to it. `squares` is the attribute of that name.
+        """
         level = self.shift**2 if self.spread is None else self.shift**2 + self.spread
         return np.sqrt(squares + level * self.weight[..., None])
 
     def transformed(self, recoding: Recoding) -> Moments:
-        """The moments of the columns z T. Effects are to be absorbed after this, not before."""
+        """Return the moments of the recoded columns z T. Call this before absorbing any effects."""
         assert self.spread is None or not recoding.terms
         products = recoding.columns(self.products.mT).mT
         if not self.rooted:
@@ -179,17 +185,19 @@ class Moments:
         return new
 
     def total_of_ranges(self, start: Ints, length: Ints) -> Moments:
-        """Merge runs of the stack. `start` and `length` are (sets, runs), and each row gives a set.
+        """Add up ranges of consecutive sets, such as the folds that make up each training set.
 
-        A run wraps around the end, so "all but fold k" is one run. Nothing is ever subtracted:
-        one huge row in a validation set cannot spoil the moments of its training set.
+        `start` and `length` are (results, ranges), and each row gives one set of the returned
+        moments. A range wraps around the end, so "all but fold k" is one range. Nothing is ever
+        subtracted: one huge row in a validation set cannot spoil the moments of its training set.
         """
         size, stacks = len(self), self._stacks()
         if not self.rooted and size <= 128:
             offset = (np.arange(size) - start[..., None]) % size
             member = (offset < length[..., None]).sum(axis=1).astype(float)
             return self._with_stacks([np.tensordot(member, stack, 1) for stack in stacks])
-        # By doubling: `runs[i]` covers `width` entries from i, and a length is a sum of widths.
+        # `runs[i]` is the total of `width` entries from i, and `width` doubles on each pass. A
+        # range is put together from the powers of two in its length.
         total = self._with_stacks([np.zeros((len(start), *stack.shape[1:])) for stack in stacks])
         runs, width, start = self, 1, start % size
         while True:

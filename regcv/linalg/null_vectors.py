@@ -15,11 +15,12 @@ from regcv.arrays import Floats, Ints
 
 
 class SparseNull:
-    """Those of some sparse (d, m) null vectors that are in echelon form as they stand.
+    """Sparse linear dependences among d columns, each of which ends at a different column.
 
     A factor that contains another, such as states beside counties, gives one for each of its
-    levels. `chosen` says which were taken, and `vectors` holds them. `norms` has the lengths of
-    the d columns.
+    levels. `candidates` is a sparse (d, m) array of null vectors, and `norms` has the lengths of
+    the d columns. `chosen` indexes the candidates that can be used without recombining them.
+    `vectors` holds those, scaled to be 1 at their last columns, which are listed in `pivots`.
     """
 
     def __init__(self, candidates: Any, norms: Floats) -> None:
@@ -39,7 +40,7 @@ class SparseNull:
         self._triangle = sparse.csr_array(self.vectors[self.pivots])
 
     def removed_from(self, coefs: Floats) -> Floats:
-        """(t, d) vectors, less the combination of null vectors that makes them 0 at the pivots."""
+        """Return (t, d) coefficients with the same fitted values as `coefs`, but 0 at `pivots`."""
         from scipy.sparse.linalg import spsolve_triangular
 
         if not len(coefs) or not len(self.pivots):

@@ -1,4 +1,4 @@
-"""Rows that an iterative fit goes through again and again."""
+"""Repeated passes over the same rows, in batches, for an iterative fit."""
 
 import operator
 from collections.abc import Callable
@@ -13,7 +13,10 @@ KEPT = 2**21  # a copy of more numbers than this is not kept, so the rows are re
 
 
 class Passes:
-    """Some rows in batches, which stay in the cache along with `results` more numbers a row."""
+    """Some rows, divided into batches that are small enough for the processor's cache.
+
+    `results` is how many numbers the caller computes for each row, which need room there too.
+    """
 
     def __init__(self, rows: Rows, results: int = 0) -> None:
         step = max(BATCH_SIZE // max(rows.width, 4 * results, 16), 256)
@@ -29,7 +32,10 @@ class Passes:
         term: Callable[[slice, Matrix], Floats],
         add: Callable[[Floats, Floats], Floats] = operator.add,
     ) -> Floats:
-        """The sum over batches of ``term(positions, matrix)``."""
+        """Return the sum over batches of `term(positions, matrix)`, using `add` to add them.
+
+        `positions` is the batch's slice of the rows, and `matrix` holds its values of z.
+        """
 
         def one(batch: int) -> Floats:
             checkpoint()

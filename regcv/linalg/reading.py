@@ -23,7 +23,7 @@ Read = Callable[[Ints, Ints], Floats]  # see Rows.read
 
 
 def typical_values(matrix: DesignMatrix, rows: Ints) -> Floats:
-    """(q,) each column's median over an odd number of `rows`, and 0 in a categorical block."""
+    """Return the (q,) column medians over an odd number of `rows`; 0 in categorical blocks."""
     if not isinstance(matrix, BlockMatrix):
         return np.sort(matrix[rows], axis=0)[len(rows) // 2]
     values = np.zeros(matrix.size)
@@ -32,7 +32,10 @@ def typical_values(matrix: DesignMatrix, rows: Ints) -> Floats:
 
 
 def reader(matrix: DesignMatrix, response: Floats, shift: Floats) -> Read:
-    """The `read` of Rows. The (q + 2,) `shift` must be 0 in the categorical blocks."""
+    """Return a function `read(columns, rows)` that gives those entries of z = (1, x, y) - shift.
+
+    Its result is a (columns, rows) array. The (q + 2,) `shift` must be 0 in categorical blocks.
+    """
     if not isinstance(matrix, BlockMatrix):
         return partial(_read_dense, matrix.T, response, shift)
     dense = np.concatenate([[0], 1 + matrix.dense_columns, [1 + matrix.size]])
@@ -42,7 +45,10 @@ def reader(matrix: DesignMatrix, response: Floats, shift: Floats) -> Read:
 
 
 def with_columns(read: Read, columns: Ints, values: DesignMatrix, shift: Floats) -> Read:
-    """A `reader` in which some ascending `columns` of z, which are whole terms, have new values."""
+    """Return a reader like `read`, but with some `columns` of z replaced by `values`.
+
+    The columns must be ascending and make up whole terms. `values` is (n, columns), unshifted.
+    """
     blocks: tuple[CategoricalBlock, ...] = ()
     if isinstance(values, BlockMatrix):
         blocks = renumbered(values.blocks, np.append(columns, NO_COLUMN))
@@ -60,7 +66,7 @@ def with_columns(read: Read, columns: Ints, values: DesignMatrix, shift: Floats)
 
 
 def _read_dense(x: Floats, y: Floats, shift: Floats, columns: Ints, index: Ints) -> Floats:
-    """`x` is (q, n)."""
+    """Return z = (1, x, y) - shift as a new (columns, rows) array, where `x` is (q, n)."""
     z = np.empty((len(columns), len(index)))
     first, last = columns.searchsorted((1, len(x) + 1))
     wanted, rows = as_slice(columns[first:last] - 1), as_slice(index)

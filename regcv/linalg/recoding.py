@@ -1,4 +1,4 @@
-"""A change of columns X → X T that replaces each term's columns by combinations of themselves."""
+"""A recoding X → X T of the design, in which each term's columns are recombined linearly."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ CANCELLED = 1e-12
 
 @dataclass(frozen=True, eq=False)
 class RecodedTerm:
-    """One diagonal block of T: the Kronecker product of a square matrix for each factor."""
+    """The part of the recoding matrix T for one term: a Kronecker product over its factors."""
 
     columns: slice  # of z
     shape: tuple[int, ...]  # how many columns each factor has
@@ -25,16 +25,17 @@ class RecodedTerm:
 
 @dataclass(frozen=True, eq=False)
 class Recoding:
-    """T for the d columns of z = (1, x, y). It leaves the constant and the response alone.
+    """A (d, d) matrix T that recodes the columns z = (1, x, y) as z T, within each term.
 
-    Under treatment contrasts it only sets some columns to zero, and `terms` is empty.
+    It leaves the constant and the response alone. Under treatment contrasts it only sets some
+    columns to zero, and `terms` is empty.
     """
 
     kept: Mask  # (d,) False for the columns that T sets to zero
     terms: tuple[RecodedTerm, ...]
 
     def columns(self, values: Floats) -> Floats:
-        """z T for (..., d) values z. A combination that cancels is exactly zero."""
+        """Return the recoded values z T for (..., d) values z, with rounding residue set to 0."""
         result = self._product(values, transpose=False)
         if self.terms:
             result[np.abs(result) <= CANCELLED * self.bound(np.abs(values))] = 0
@@ -45,7 +46,10 @@ class Recoding:
         return self._product(sizes, transpose=False, absolute=True)
 
     def coefficients(self, coefs: Floats) -> Floats:
-        """T b: from coefficients b of the new columns, with or without y, to those of the old."""
+        """Turn coefficients b of the recoded columns into T b, those of the original columns.
+
+        The last axis of `coefs` has d entries, or d - 1 if the response is left out.
+        """
         return self._product(coefs, transpose=True)
 
     def _product(self, values: Floats, transpose: bool, absolute: bool = False) -> Floats:

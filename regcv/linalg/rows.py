@@ -22,12 +22,12 @@ from regcv.runtime import checkpoint, parallel
 BATCH_SIZE = 2**18  # numbers read at a time
 # With this many columns in one categorical block, moments list only the entries that are not zero.
 SPARSE_COLUMNS = 200
-# Moments of more cells than this do not lead back to their rows, which would take cells² numbers.
+# The most cells for which moments get a `RowSource`, whose indicators take cells² numbers.
 _TRACEABLE_CELLS = 512
 
 
 def stable_order(labels: Ints, count: int) -> Ints:
-    """The order that sorts labels below `count`. Narrow integers get numpy's radix sort."""
+    """Return the stable argsort of labels from 0 to `count`, narrowed to get a radix sort."""
     return np.argsort(labels.astype(np.min_scalar_type(count), copy=False), kind="stable")
 
 
@@ -46,7 +46,7 @@ def runs_of(values: Ints) -> Iterator[slice]:
 
 
 class Footprint(NamedTuple):
-    """How many numbers a design takes."""
+    """The memory that a design needs, counted in floating-point numbers."""
 
     row: int  # for each row
     moments: int  # for the moments of one cell, at most
@@ -60,15 +60,15 @@ class Rows:
     The fields that start with `all_`, and `places`, cover all n rows of the design.
     """
 
-    # From k ascending columns of z and m rows to a new (k, m) array. Only while this is a
-    # `BlockReader` do the factors stay categorical.
+    # `read(columns, rows)` returns k ascending columns of z on m rows, as a new (k, m) array. If it
+    # is a `BlockReader`, terms with many levels can also be read as level numbers.
     read: Callable[[Ints, Ints], Floats]
     index: Ints
     all_weights: Floats | None
     places: Ints  # (factors, n) where each row's level of each factor is in a tally
     levels: int  # of all factors together
     shift: Floats
-    spread: Floats | None = None  # see Moments
+    spread: Floats | None = None  # (d,) the columns' variances before effects were absorbed
     all_offsets: Floats | None = None  # added to a likelihood's linear predictor
     stays_in_memory: bool = True  # False for a partition, which its moments must not keep alive
     unabsorbed: Rows | None = None  # these columns before effects were removed; use `at` on it
@@ -77,11 +77,11 @@ class Rows:
         return len(self.index)
 
     def at(self, index: Ints) -> Rows:
-        """Other rows of the same design."""
+        """Return the rows at positions `index` of the whole design, not of the present rows."""
         return replace(self, index=index)
 
     def only(self, columns: Ints) -> Rows:
-        """The same rows with some columns of z, ascending. The others are never read."""
+        """Return the same rows with just these `columns` of z, which must be ascending."""
         read = self.read
         return replace(
             self,
@@ -94,7 +94,7 @@ class Rows:
         )
 
     def transformed(self, recoding: Recoding) -> Rows:
-        """The same rows with the columns z T. Effects are to be absorbed after this, not before."""
+        """Return the same rows with the recoded columns z T. Call this before absorbing effects."""
         assert self.spread is None or not recoding.terms
 
         def read(columns: Ints, index: Ints) -> Floats:
@@ -129,7 +129,11 @@ class Rows:
         return np.ones(len(self)) if self.all_weights is None else self.all_weights[self.index]
 
     def batches(self, least: int = 256, width: int | None = None) -> Iterator[Rows]:
-        """A few rows at a time, so that `width` numbers for each (by default d) fit the cache."""
+        """Yield the rows in batches that fit the processor's cache, and hold `least` or more.
+
+        `width` is how many numbers the caller needs for each row, by default d. The last batch may
+        be shorter.
+        """
         step = max(BATCH_SIZE // (width or len(self.shift)), least)
         for start in range(0, len(self), step):
             checkpoint()
@@ -140,13 +144,16 @@ class Rows:
         return self.read(np.arange(len(self.shift)), self.index)
 
     def matrix(self) -> Matrix:
-        """A copy of z, in which factors with many levels stay categorical."""
+        """Return a copy of z as a `Matrix`, with factors of many levels left as level numbers."""
         if isinstance(self.read, BlockReader):
             return self.read.matrix(self.index)
         return DenseMatrix(self.dense())
 
     def times(self, coefs: Floats) -> Floats:
-        """(L, m) zᵀb for (L, d) vectors b. With only d - 1 entries each, y is left out."""
+        """Return zᵀb for each row and each of L coefficient vectors b, as an (L, m) array.
+
+        `coefs` is (L, d), or (L, d - 1) to leave out the response.
+        """
         rows = self.only(np.arange(coefs.shape[1])) if coefs.shape[1] < len(self.shift) else self
         product, start = np.empty((len(coefs), len(self))), 0
         for batch in rows.batches(width=rows.width + len(coefs)):
@@ -158,19 +165,20 @@ class Rows:
         return None if self.all_offsets is None else self.all_offsets[self.index]
 
     def response(self) -> Floats:
-        """(m,) the last column of z."""
+        """Return the (m,) response less its shift, which is the last column of z."""
         return self.read(np.array([len(self.shift) - 1]), self.index)[0]
 
     def weighted(self) -> Floats:
-        """`dense`, with each row multiplied by the square root of its weight."""
+        """Return z as a (d, m) array, with each observation times the square root of its weight."""
         z = self.dense()
         if self.all_weights is not None:
             z *= np.sqrt(self.weights)
         return z
 
     def tally(self, cells: Ints | None = None, count: int = 1) -> Floats:
-        """(count, 2, 1 + levels) the rows and weight of each cell, in all and at each level.
+        """Count the rows and total their weights in each cell, overall and at each factor level.
 
+        Returns (count, 2, 1 + levels): counts and then weights, each with the overall total first.
         `cells` has the cell of each row. Rows in cell `count` are skipped.
         """
         cells = np.zeros(len(self), np.intp) if cells is None else cells.astype(np.intp)
@@ -189,7 +197,10 @@ class Rows:
         return np.stack([rows, rows if self.all_weights is None else total(self.weights)], axis=1)
 
     def as_root(self) -> Moments:
-        """The rows themselves as a root of their moments: the smaller form if d exceeds m."""
+        """Return the moments in factored form A = F Fᵀ, with the weighted rows themselves as F.
+
+        This takes less memory than A when there are more columns than rows.
+        """
         return Moments(self.weighted()[None], True, self.tally(), self.shift, self.spread)
 
     @property
@@ -213,7 +224,7 @@ class Rows:
         `cells` has the cell of each row. Rows in cell `count` are skipped.
         """
         d, read = len(self.shift), self.read
-        # Dense columns are a design that exists already, but categorical ones can be any size.
+        # Only terms stored as level numbers can have too many columns for dense cross-products.
         if isinstance(read, BlockReader) and (rooted or not self.has_sparse_moments):
             refuse_dense_products(count, d)
         tally = self.tally(cells, count)
@@ -238,7 +249,10 @@ class Rows:
         return moments if self.has_sparse_moments else moments.dense()
 
     def _products_with(self, labels: Ints, cells: Floats, vectors: Floats) -> tuple[Floats, Floats]:
-        """`RowSource.read` for these rows, whose cells are `labels`."""
+        """Return Σ w (zᵀv)² and A v for each of the (t, d) `vectors` v, from the rows themselves.
+
+        `labels` gives each row's cell, and only cells marked 1 in `cells` are read.
+        """
         rows = self.at(self.index[np.append(cells > 0, False)[labels]])
         squares, products = np.zeros(len(vectors)), np.zeros(vectors.shape)
         for batch in rows.batches(len(self.shift), self.width + len(vectors)):

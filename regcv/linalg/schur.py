@@ -1,8 +1,9 @@
 """Two ways to solve what is left of the normal equations after a factor is eliminated.
 
-That is the Schur complement S = R - C Cᵀ of r columns, where R is (r, r) and C is (r, any), both as
-scipy arrays. Each column is divided by the square root of its entry in `sizes`, which is all that
-was subtracted to reach its diagonal. Rounding errors in S are then near 1e-16.
+That is the Schur complement S = R - C Cᵀ of r columns. R, called `own`, has their (r, r)
+cross-products. C, called `coupling`, has their cross-products with the factor's orthonormalised
+columns. Both are scipy arrays. `sizes` has the magnitude of the numbers from which each diagonal
+entry of S was computed. Dividing by its square roots brings S's rounding errors near 1e-16.
 """
 
 from __future__ import annotations
@@ -25,7 +26,10 @@ _MOST_PROBES = 20  # each costs one solution, and finds at most one aliased colu
 
 
 class CholeskySchur:
-    """S as a dense matrix, factored with pivoting. The pivots of the `dropped` columns vanish."""
+    """A pivoted Cholesky factorisation of the Schur complement S, held as a dense matrix.
+
+    `dropped` lists the columns whose pivots vanish, which are combinations of the others.
+    """
 
     def __init__(self, own: Any, coupling: Any, sizes: Floats) -> None:
         schur, (count, levels) = own.toarray(), coupling.shape
@@ -51,7 +55,7 @@ class CholeskySchur:
         self._upper, self._scale = np.asfortranarray(schur[:rank, :rank]), scale[self._kept, None]
 
     def solve(self, sides: Floats) -> Floats:
-        """A solution for each of (r, t) right sides."""
+        """Solve S x = g for each column g of the (r, t) `sides`. Returns (r, t), 0 if `dropped`."""
         scaled, solutions = sides[self._kept] * self._scale, np.zeros(sides.shape)
         scaled = linalg.cho_solve((self._upper, False), scaled, check_finite=False)
         solutions[self._kept] = scaled * self._scale
@@ -62,17 +66,18 @@ class CholeskySchur:
         return 2 * float(np.log(self._upper.diagonal() / self._scale[:, 0]).sum())
 
     def whiten(self, sides: Floats) -> Floats:
-        """For (r, t) vectors g, vectors whose squared lengths are gᵀS⁻¹g."""
+        """For each column g of the (r, t) `sides`, return a column of squared length gᵀS⁻¹g."""
         scaled = sides[self._kept] * self._scale
         return linalg.solve_triangular(self._upper, scaled, trans="T", check_finite=False)
 
 
 class IterativeSchur:
-    """S as it is, solved by conjugate gradients in at most `steps` steps.
+    """Solves the Schur complement S by conjugate gradients, without forming it.
 
-    Solving S x = S v for a random v gives v back, less its part in the null space of S. That finds
-    the rows of the (m, r) array `null` one at a time, and at last shows how much S magnifies
-    rounding error. Anything doubtful raises `ImpreciseError`.
+    Solving S x = S v for a random v gives v back, less its part in the null space of S. Repeating
+    this finds the null vectors one at a time, which are the rows of the (m, r) array `null`. Once
+    none is left, the error in x gives `magnification`, the factor by which S magnifies rounding
+    error. Raises `ImpreciseError` if that is unclear, or a solution needs over `steps` steps.
     """
 
     def __init__(self, own: Any, coupling: Any, sizes: Floats, steps: int) -> None:
@@ -94,7 +99,7 @@ class IterativeSchur:
         self.null, self.magnification = self._basis * self._scale, length / 1e-15
 
     def solve(self, sides: Floats) -> Floats:
-        """A solution for each of (r, t) right sides."""
+        """Solve S x = g for each column g of the (r, t) `sides`. Returns the (r, t) solutions."""
         return np.transpose([self._solve(side * self._scale) * self._scale for side in sides.T])
 
     def _without_null(self, vector: Floats) -> Floats:

@@ -48,12 +48,19 @@ class Span:
         return self.coordinates.shape[-1]
 
     def solve(self, gradients: Floats) -> Floats:
-        """A⁻¹ g for (S, k) or (S, t, k) vectors g, where A is for the kept columns."""
+        """Return A⁻¹g for (S, k) or (S, t, k) vectors g, in the same shape.
+
+        A holds the cross-products of the columns that are not aliased. The others get 0.
+        """
         stacked = gradients[:, None] if gradients.ndim == 2 else gradients
         return (stacked @ self.whitener @ self.whitener.mT).reshape(gradients.shape)
 
     def leverages(self, matrix: Matrix) -> Floats:
-        """(m,) zᵀA⁻¹z in the first set, for m of its rows z with the span's k columns."""
+        """Return zᵀA⁻¹z for each row z of the (m, k) `matrix`, as an (m,) array.
+
+        A holds the first set's cross-products, and the rows must belong to that set. Multiplied by
+        a row's weight, the result is its leverage.
+        """
         whitened = matrix.times(self.whitener[0].T)
         return np.einsum("ji,ji->i", whitened, whitened).astype(float, copy=False)
 
@@ -64,7 +71,10 @@ class Span:
         return -2 * np.log(np.abs(diagonal)).sum(axis=1).astype(float)
 
     def regress(self, targets: Ints, columns: Ints) -> Floats:
-        """(S, k, t) the coefficients of each target on the `columns` that made this span."""
+        """Regress each of t `targets` on the k `columns` of z from which this span was built.
+
+        Returns the (S, k, t) least-squares coefficients, with 0 for an aliased column.
+        """
         if self.rooted_basis is None:
             return self.whitener @ self.coordinates[:, :, targets]
         # Substitution keeps the residual small where multiplying by an inverse would not.
@@ -73,10 +83,10 @@ class Span:
         return np.linalg.solve(upper, self.coordinates[:, :, targets]).astype(float, copy=False)
 
     def aliases(self, columns: Ints) -> Iterator[tuple[int, Ints, Any]]:
-        """Each set that has aliased columns, those columns, and their expansions.
+        """Yield (s, aliased columns, expansions) for each set s that has aliased columns.
 
-        `columns` are those that made this span. The (d - 1, aliased) expansions write each aliased
-        column in terms of earlier ones.
+        `columns` are those from which this span was built. The (d - 1, aliased) expansions hold the
+        coefficients that write each aliased column as a combination of earlier ones.
         """
         (ever,) = np.nonzero(~self.kept.all(axis=0))
         on_kept = self.regress(columns[ever], columns)
@@ -157,7 +167,11 @@ class SparseSpan(Span):
 
 
 def span_of(moments: Moments, columns: Ints) -> Span:
-    """The span of some ascending columns of z. Raises `ImpreciseError` if it needs roots."""
+    """Factor the moments of some ascending `columns` of z, and find which of them are aliased.
+
+    Returns a `Span`. Raises `ImpreciseError` if the columns are so nearly collinear that the
+    moments must be computed again by QR (`rooted`).
+    """
     squares = moments.squares
     magnitudes = moments.magnitudes(squares)
     present = np.sqrt(squares[:, columns]) > NOISE * magnitudes[:, columns]
@@ -232,7 +246,7 @@ def _invert(upper: Floats) -> Floats:
 
 
 def _aliased(whitener: Floats, magnitudes: Floats) -> Mask:
-    """Which columns of the basis are no larger than the rounding error that goes into them."""
+    """Return a mask of the columns whose residual on earlier ones is only rounding error."""
     growth = np.linalg.norm(whitener * magnitudes[..., None], axis=-2)
     return ~(growth < 1 / NOISE)
 
@@ -257,9 +271,10 @@ def _by_qr(roots: Floats, columns: Ints, present: Mask, magnitudes: Floats) -> S
 
 
 def _by_gram_schmidt(columns: Floats, magnitudes: Floats) -> tuple[Floats, Floats, Mask]:
-    """One set's basis, whitener and kept columns.
+    """Orthonormalise one set's (k, m) `columns` in order, skipping those that are aliased.
 
-    Unlike Householder QR, this can pass over an aliased column without using up a dimension.
+    Returns the (k, m) basis, the (k, k) matrix that turns the columns into it, and the (k,) mask of
+    kept columns. Unlike Householder QR, this spends no dimension on an aliased column.
     """
     k = len(columns)
     basis, whitener, kept = np.zeros(columns.shape), np.zeros((k, k)), np.zeros(k, bool)

@@ -19,7 +19,7 @@ _WORKING_COPIES = 7  # matrices of that size which a dense solution needs beside
 
 
 def refuse_dense_products(count: int, d: int) -> None:
-    """Refuse `count` matrices of all the cross-products of d columns, if they are too large."""
+    """Raise RegcvError if `count` dense (d, d) cross-product matrices would pass the limit."""
     size = (count + _WORKING_COPIES) * d * d
     if size > MAX_PRODUCTS:
         raise RegcvError(
@@ -31,7 +31,10 @@ def refuse_dense_products(count: int, d: int) -> None:
 
 
 class SparseMoments(Moments):
-    """`values` is (..., 1, entries), and has each set's cross-products at the `pattern`."""
+    """Moments that store only the cross-products at the positions listed in `pattern`.
+
+    The others are zero. `values` is (..., 1, entries), and holds the stored ones for each set.
+    """
 
     pattern: Pattern
     values: Floats
@@ -49,7 +52,7 @@ class SparseMoments(Moments):
 
     @cached_property
     def products(self) -> Floats:
-        """(..., d, d) all the cross-products, for code that has no use for their zeros."""
+        """The cross-products as a dense (..., d, d) array, for code that cannot use sparse ones."""
         refuse_dense_products(self.weight.size, self.pattern.size)
         return self.pattern.dense(self.values[..., 0, :])
 
