@@ -1,6 +1,6 @@
 """The call for the effect of a treatment among many candidate controls."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Hashable, Iterable
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -80,6 +80,7 @@ def double_lasso(
     task = replace(given, formula=whole)
     rows = task.data()
     rows.require_memory("double_lasso")
+    _check_controls(whole, terms, rows.design.beyond_row)
     names = [term_name(term) for term in terms]
     columns = np.unique(np.concatenate([rows.recipe.columns_of(name) for name in names]))
     for name in term_names(unpenalized):
@@ -107,16 +108,35 @@ def _with_treatment(given: Job, treatment: list[str]) -> tuple[Formula, list[Ter
     keys = (given.weights, given.counts, given.groups, *given.absorb, *given.cluster)
     whole = parsed(f"{given.formula.text} + {added}", table, scheme, *keys, *reserved)
     wanted = {frozenset(term) for term in alone.terms}
-    controls = [term for term in whole.terms if frozenset(term) not in wanted]
-    for term in controls:
-        if any(part < set(term) for part in wanted):
-            raise RegcvError(
-                f"The control {term_name(term)} contains the treatment, whose coefficient would "
-                "then change its meaning with the selection. Take it out of the formula, or name "
-                "it in treatment= too."
-            )
-    if not whole.intercept or not controls:
+    if not whole.intercept or len(whole.terms) == len(wanted):
         raise RegcvError(
             'The formula needs an intercept and some candidate controls, as in "y ~ a + b + c".'
         )
     return whole, [term for term in whole.terms if frozenset(term) in wanted]
+
+
+def _check_controls(formula: Formula, treatment: list[Term], beyond_row: Collection[str]) -> None:
+    """Refuse a control that is made from the treatment, such as its square or an interaction.
+
+    Lags and group means of the treatment, which are among the factors `beyond_row`, are allowed.
+    So is a plain column that the treatment is made from, as x is for the treatment I(x**2).
+    """
+
+    def variables(term: Iterable[str]) -> set[Hashable]:
+        found = {formula.columns[code] for code in term if code in formula.columns}
+        for code in formula.programs.keys() & set(term):
+            if code not in beyond_row or formula.programs[code].outer is not None:
+                found.update(formula.programs[code].variables)
+        return found
+
+    for term in formula.terms:
+        if term in treatment or (len(term) == 1 and term[0] in formula.columns):
+            continue
+        for part in treatment:
+            made_from_it = set() < variables(part) <= variables(term) and not set(term) < set(part)
+            if made_from_it or set(part) < set(term):
+                raise RegcvError(
+                    f"The control {term_name(term)} contains the treatment, whose coefficient "
+                    "would then change its meaning with the selection. Take it out of the "
+                    "formula, or name it in treatment= too."
+                )

@@ -8,13 +8,14 @@ from regcv.families.logit import Logit
 from regcv.families.poisson import Poisson
 from regcv.families.probit import Probit
 
-GLM_FAMILIES: dict[str, Family] = {"poisson": Poisson(), "gamma": Gamma(), "binomial": Binomial()}
-
 FAMILIES: dict[str, Family] = {
     "gaussian": GAUSSIAN,
     "logit": Logit(),
     "probit": Probit(),
-    **GLM_FAMILIES,
+    "poisson": Poisson(),
+    "gamma": Gamma(),
+    "binomial": Binomial(),
 }
 
-LINKS = {name: family for name, family in FAMILIES.items() if family.has_classes}
+LINKS = {name: family for name, family in FAMILIES.items() if family.call == "cv_logit"}
+GLM_FAMILIES = {name: family for name, family in FAMILIES.items() if family.call == "cv_glm"}

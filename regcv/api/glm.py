@@ -110,7 +110,6 @@ def _family_name(family: Any, formula: Any) -> str:
             'amount, or "binomial" for a proportion.'
         )
     if isinstance(family, str) and family in FAMILIES.keys() - GLM_FAMILIES.keys():
-        right = "cv_ols" if FAMILIES[family].least_squares else "cv_logit"
-        raise RegcvError(f"For family={family!r}, use {right}.")
+        raise RegcvError(f"For family={family!r}, use {FAMILIES[family].call}.")
     one_of("family", family, GLM_FAMILIES)
     return str(family)

@@ -19,14 +19,6 @@ from regcv.linalg.rows import Rows
 from regcv.splits.cells import Cells, RowRange
 
 
-def _target(design: Design, family: Family) -> Floats:
-    """What the columns are fitted to. Least squares takes an offset off the response."""
-    offset = design.offset
-    return (
-        design.response - offset if offset is not None and family.least_squares else design.response
-    )
-
-
 def typical_row(design: Design, family: Family) -> Floats:
     """The shift of z = (1, x, y): a middling value of each column, which occurs in that column.
 
@@ -34,13 +26,13 @@ def typical_row(design: Design, family: Family) -> Floats:
     rare dummy stays exactly 0. Only a model with a constant can be shifted.
     """
     rows = np.linspace(0, len(design.response) - 1, 33).astype(int)
-    middle = np.sort(_target(design, family)[rows])[len(rows) // 2]
+    response, _ = family.fitted_to(design.response, design.offset)
+    middle = family.origin(np.sort(response[rows])[len(rows) // 2])
     shift = np.concatenate([[0], typical_values(design.matrix, rows), [middle]])
     layout = design.recipe.layout
     for subterm in filter(layout.is_wide, layout.subterms()) if layout.factors else ():
         shift[1 + subterm.start : 1 + subterm.stop] = 0  # other rows may hold it as a block
     shift *= design.recipe.constant is not None
-    shift[-1] *= family.least_squares
     return shift
 
 
@@ -70,7 +62,7 @@ class Chunk:
     def rows(self, index: Ints | None = None) -> Rows:
         """Some rows, or all, with the columns as they were built from all rows."""
         index = np.arange(len(self)) if index is None else index
-        offsets = None if self.family.least_squares else self.design.offset
+        _, offsets = self._fitted_to
         layout = self.weights, *self._places, self.shift
         return Rows(self._read, index, *layout, None, offsets, self.stays_in_memory)
 
@@ -94,7 +86,11 @@ class Chunk:
 
     @cached_property
     def _read(self) -> Read:
-        return reader(self.design.matrix, _target(self.design, self.family), self.shift)
+        return reader(self.design.matrix, self._fitted_to[0], self.shift)
+
+    @cached_property
+    def _fitted_to(self) -> tuple[Floats, Floats | None]:
+        return self.family.fitted_to(self.design.response, self.design.offset)
 
     @cached_property
     def _places(self) -> tuple[Ints, int]:

@@ -32,7 +32,11 @@ R = TypeVar("R")
 
 
 def numbered(keys: Mapping[str, Codes], role: str) -> list[Codes]:
-    """The keys of an argument that takes several columns: "absorb", "absorb 1" and so on."""
+    """The columns that were given for one argument, such as `absorb=`, in the order given.
+
+    In `keys` the first is under the name of the argument, and the others under "absorb 1",
+    "absorb 2" and so on.
+    """
     return [key for name, key in keys.items() if name.split()[0] == role]
 
 

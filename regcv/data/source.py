@@ -47,7 +47,7 @@ def read_data(
         from regcv.data.dask_frame import DaskData
 
         if not family.least_squares:
-            needs_all_rows("cv_logit" if family.has_classes else "cv_glm")
+            needs_all_rows(family.call)
         if "absorb" in keys:
             needs_all_rows("absorb=")
         return DaskData(formula, frame, family, weights, counts, keys, progress)

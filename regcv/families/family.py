@@ -24,7 +24,7 @@ class Family(ABC):
     exponential needs a cap on its argument.
     """
 
-    name: str  # what a model of this family is called in print, such as "logit"
+    name: str  # as printed, such as "logit"; saved models hold it, so it must never change
     call = "cv_glm"  # the public function that fits this family
     loss_name: str  # what results and their tables call the mean loss, such as "log_loss"
     loss_label: str  # the same in a sentence, such as "log loss"

@@ -269,7 +269,7 @@ def _caution(noun: str, measure: str, response: str) -> str:
         return finding
     if response.startswith(tuple(transform.name for transform in RESPONSE_TRANSFORMS)):
         return f"{finding} The MAE may be steadier."
-    return f"{finding} The MAE, or a model of the logged response, may be steadier."
+    return f"{finding} The MAE may be steadier, as may logs if the response is a skewed amount."
 
 
 def _error_rate(run: Run, threshold: float) -> tuple[float, Variance, int]:

@@ -146,7 +146,7 @@ class Method:
         """Such as "OLS", "post-lasso", "ridge logit" or "forward selection"."""
         if self.tuning is None:
             return self.family.name
-        return self.tuning.title + ("" if self.family.least_squares else f" {self.family.name}")
+        return self.family.penalized_name(self.tuning.title)
 
     @property
     def uses_validation(self) -> bool:

@@ -89,6 +89,21 @@ def test_the_dot_and_missing_values(treated):
     assert double_lasso("y ~ .", frame, 'np.abs(Q("the dose"))').candidates == 6
 
 
+@pytest.mark.filterwarnings("ignore:.*looks beyond its own row")
+@pytest.mark.parametrize(
+    ("controls", "treatment"),
+    [
+        ("a + b + dose", "I(dose**2)"),
+        ("a + b + dose", "a:dose"),
+        ("a + b + dose.groupby(unit).transform('mean')", "dose"),
+    ],
+)
+def test_margins_and_group_means_of_the_treatment_may_be_controls(treated, controls, treatment):
+    effect = double_lasso(f"y ~ {controls}", treated, treatment)
+    assert len(effect.params) == 1
+    assert np.isfinite(effect.params).all()
+
+
 def test_folds_that_divide_clusters_get_a_note(treated):
     with pytest.warns(RegcvWarning, match="groups='unit'"):
         double_lasso(f"y ~ {CONTROLS}", treated, "dose", method="crossfit", cluster="unit", cv=3)
@@ -98,6 +113,9 @@ def test_folds_that_divide_clusters_get_a_note(treated):
     ("formula", "treatment", "options", "message"),
     [
         ("y ~ a * dose", "dose", {}, "contains the treatment"),
+        ("y ~ a + I(a * dose)", "dose", {}, "contains the treatment"),
+        ("y ~ a + I(dose**2)", "dose", {}, "contains the treatment"),
+        ("y ~ a + b + center(dose):a", "dose", {}, "contains the treatment"),
         ("y ~ a + b", "y", {}, "the response itself"),
         ("y ~ a + b", [], {}, "is empty"),
         ("y ~ dose", "dose", {}, "some candidate controls"),

@@ -43,9 +43,7 @@ def results_of(validation: Validation) -> Any:
     basis = Basis(root, shift, constant[shown], fit.omitted[shown], fit.without_error[shown])
     model, index = _model(validation, shown, fit.effects)
     inner = model.solved(basis, final.params[0][shown], index, not final.fit.separated)
-    # Counts, amounts and shares are fitted as quasi-likelihoods, whose own variance is not trusted.
-    quasi_likelihood = not (family.least_squares or family.has_classes)
-    if not selected and (data.weighted or fit.dependence or quasi_likelihood):
+    if not selected and (data.weighted or fit.dependence or family.quasi_likelihood):
         _carry(inner, fit.covariance)
     return model.wrap(inner)
 
