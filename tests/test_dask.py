@@ -127,10 +127,16 @@ def test_only_the_needed_columns_are_read(data, tmp_path, monkeypatch):
 @pytest.mark.parametrize("options", [{}, {"groups": "firm"}, {"cv": Rolling("year")}], ids=str)
 def test_summaries_and_reports(model, options, data, tmp_path):
     found, expected = (model(FORMULA, d, **options) for d in (partitioned(data), data))
-    assert found.summary() == expected.summary()
+    assert_same_lines(found.summary().splitlines(), expected.summary().splitlines())
     texts = [r.report(tmp_path / "report.md").read_text() for r in (found, expected)]
-    tables = [[line for line in text.splitlines() if line.startswith("|")] for text in texts]
-    assert tables[0] == tables[1]
+    assert_same_lines(*([line for line in t.splitlines() if line.startswith("|")] for t in texts))
+
+
+def assert_same_lines(dask, pandas):
+    """Apart from the last column of the table of rules, since the plug-in needs all rows."""
+    start = next((i for i, line in enumerate(pandas) if "Plug-in" in line), len(pandas))
+    for i, (found, expected) in enumerate(zip(dask, pandas, strict=True)):
+        assert found == (expected[: len(found)] if start <= i < start + 4 else expected)
 
 
 def test_a_result_pickles_and_predicts(data):
