@@ -49,9 +49,9 @@ def cv_ols(
         Factors whose fixed effects are fitted without building their dummies. ``"a:b"`` stands
         for the cells of two columns.
     within : bool
-        With `absorb`, score each validation row's deviation from the mean error of its level in
-        that validation set. With `groups` on the same column, this asks how well the slopes carry
-        over to new units.
+        With `absorb`, score each validation row's deviation from the mean error of its level.
+        The splits must hold out whole levels, as `groups` on the same column makes them do. This
+        asks how well the slopes carry over to new units.
     cluster : column name or list of two, optional
         Clusters for the coefficients' standard errors. They do not change the folds.
     seed : int, numpy.random.Generator or None

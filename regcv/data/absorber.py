@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
 from regcv.arrays import Codes, Floats, Ints
 from regcv.data.effects import ColumnEffects, Effects, FittedEffects, identified, less_effects
 from regcv.data.periods import period_of_each_level, time_sums
+from regcv.errors import RegcvError
 from regcv.families.family import Family
 from regcv.linalg.effects import Factors, NormalEquations
 from regcv.linalg.rows import BATCH_SIZE, Rows, as_slice
@@ -17,20 +19,21 @@ from regcv.runtime import parallel
 # Where effects explain all but this share of a column's squares, removing them loses digits.
 NEARLY_ABSORBED = 1e-4
 
+_ALL_UNSEEN = (
+    "Every validation row had a level of {} unseen in training, and got the average effect, so the "
+    "error includes the differences between levels."
+)
+
 __all__ = ["Absorber", "Effects"]
 
 
 class Absorber:
-    """The factors whose effects a call absorbs, in the order given. There may be none.
+    """The factors whose effects a call absorbs, in the order given. There may be none."""
 
-    With `within`, a validation row is scored by its deviation from the errors of the other rows
-    that share its levels in that validation set.
-    """
+    within = False  # whether this is a WithinAbsorber
 
-    def __init__(
-        self, keys: Sequence[Codes] = (), within: bool = False, time: Codes | None = None
-    ) -> None:
-        self.keys, self.within = tuple(keys), within
+    def __init__(self, keys: Sequence[Codes] = (), time: Codes | None = None) -> None:
+        self.keys = tuple(keys)
         self._largest_first = sorted(keys, key=lambda key: -len(key.labels))
         self.factors = Factors(
             [key.values for key in self._largest_first],
@@ -104,22 +107,91 @@ class Absorber:
         parallel(add_up, np.array_split(np.arange(width), parts))
         return sums.T, squares
 
+    def centred_factors(self, validation_rows: Iterable[Ints]) -> list[Codes]:
+        """The factors within whose levels errors are scored, given each split's validation rows.
+
+        Raises RegcvError for splits on which `scored` would have no meaning.
+        """
+        return []
+
     def scored(self, predictor: Floats, rows: Rows, sizes: Ints) -> Floats:
         """The (rows, L) predictions by which validation rows are scored.
 
-        The rows come one split after another, `sizes` of them each. With `within`, a prediction
-        gains the effects that its split's errors have on its levels.
+        The rows come one split after another, `sizes` of them each.
         """
-        if not self.within:
-            return predictor
+        return predictor
+
+    def all_unseen_note(self, name: str) -> Iterator[str]:
+        """What to say if every validation row had a level of this factor that training lacked."""
+        advice = "To ask only how well the slopes carry over to new levels, pass within=True."
+        yield f"{_ALL_UNSEEN.format(name)} {advice}"
+
+
+class WithinAbsorber(Absorber):
+    """For within=True: the errors are scored as deviations from the mean error of their level.
+
+    Only levels that a split holds out whole are treated so. Centring part of a level would use up
+    a share of the errors that depends on how the rows were split. The effects of the other factors
+    are predicted from the training rows, as they are without within=.
+    """
+
+    within = True
+
+    @cached_property
+    def _level_sizes(self) -> list[Ints]:
+        return [np.bincount(key.values) for key in self.keys]
+
+    def _held_out_whole(self, index: Ints) -> list[Codes]:
+        """The factors that have, among validation rows `index`, all the rows of a level or none."""
+        whole = [
+            key
+            for key, sizes in zip(self.keys, self._level_sizes, strict=True)
+            if sizes[np.unique(key.values[index])].sum() == len(index)
+        ]
+        if not whole:
+            raise self._splits_levels()
+        return whole
+
+    def _splits_levels(self) -> RegcvError:
+        name = self._largest_first[0].name
+        column = name.split(":")[0]
+        return RegcvError(
+            "within=True needs splits that hold out whole levels of an absorbed factor, but these "
+            f"divide the rows of a level of {name}, which would make the error too low. Pass "
+            f"groups={column!r} with folds, a Holdout or cv='loo', or drop within=. Rolling "
+            "cannot keep units whole, so drop within= there."
+        )
+
+    def centred_factors(self, validation_rows: Iterable[Ints]) -> list[Codes]:
+        whole = [{key.name for key in self._held_out_whole(index)} for index in validation_rows]
+        always = [key for key in self.keys if all(key.name in names for names in whole)]
+        if not always:
+            raise self._splits_levels()
+        for key in always:
+            if len(key.labels) == len(key.values):
+                raise RegcvError(
+                    f"within=True compares each row with the others of its {key.name}, but every "
+                    f"level of {key.name} has a single row. Drop within=."
+                )
+        return always
+
+    def scored(self, predictor: Floats, rows: Rows, sizes: Ints) -> Floats:
+        """Each prediction gains the effects that its split's errors have on its whole levels."""
         index, weights = rows.index, rows.weights
         errors, scored = (rows.response() - predictor.T) * weights, predictor.copy()
         for stop, size in zip(np.cumsum(sizes), sizes, strict=True):
             split = slice(stop - size, stop)
-            equations = self.factors.equations(index[split], weights[split])
-            effects = equations.solve(self.factors.sums(index[split], errors[:, split]))
-            scored[split] += self.factors.at_rows(index[split], effects)
+            whole = sorted(self._held_out_whole(index[split]), key=lambda key: -len(key.labels))
+            found = [np.unique(key.values[index[split]], return_inverse=True) for key in whole]
+            factors = Factors([codes for _, codes in found], [len(levels) for levels, _ in found])
+            every = np.arange(size)
+            equations = factors.equations(every, weights[split])
+            effects = equations.solve(factors.sums(every, errors[:, split]))
+            scored[split] += factors.at_rows(every, effects)
         return scored
+
+    def all_unseen_note(self, name: str) -> Iterator[str]:
+        return iter(())
 
 
 class LikelihoodAbsorber(Absorber):
@@ -127,6 +199,9 @@ class LikelihoodAbsorber(Absorber):
 
     def before_fit(self, rows: Rows) -> Effects:
         return Effects()
+
+    def all_unseen_note(self, name: str) -> Iterator[str]:
+        yield _ALL_UNSEEN.format(name)
 
     def after_fit(self, effects: Effects, fitted: Floats | None, rows: Rows) -> Effects:
         if fitted is None:
@@ -141,4 +216,6 @@ def absorber_for(
     keys: Sequence[Codes], family: Family, within: bool, time: Codes | None
 ) -> Absorber:
     """The absorber of these factors that suits a family."""
-    return (Absorber if family.least_squares else LikelihoodAbsorber)(keys, within, time)
+    if within:
+        return WithinAbsorber(keys, time)
+    return (Absorber if family.least_squares else LikelihoodAbsorber)(keys, time)

@@ -17,6 +17,8 @@ from regcv.linalg.rows import BATCH_SIZE, Rows
 
 
 class Effects:
+    average_has_error = True  # whether a sandwich is valid for the intercept of `with_intercept`
+
     @property
     def parameters(self) -> int:
         """The number of coefficients that the effects stand for, besides the intercept."""
@@ -136,6 +138,9 @@ class ColumnEffects(_ByLevel):
 @dataclass(frozen=True, eq=False)
 class FittedEffects(_ByLevel):
     """For a likelihood: the effects on the linear predictor of each candidate, found by the fit."""
+
+    # The average effect varies with each level's own effect, which the scores leave out.
+    average_has_error = False
 
     def in_predictor(self, index: Ints, coefs: Floats) -> Floats:
         return self.equations.factors.at_rows(index, self.table)

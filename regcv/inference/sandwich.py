@@ -34,20 +34,28 @@ _BATCH = 2**22  # the most numbers of the design that are held at once
 
 def coef_table(validation: Validation, level: float = 0.95) -> pd.DataFrame:
     """Each coefficient with its standard error, its test of zero and its confidence interval."""
-    covariance = coefficient_covariance(validation)
+    fit = _linearization(validation)
     estimates = pd.Series(validation.final.params[0], list(validation.data.recipe.names))
-    return covariance.table(estimates, level)
+    table = fit.covariance.table(estimates, level)
+    # The average of a likelihood's absorbed effects has an estimate, though it has no error.
+    only_estimate = fit.average_effect & ~fit.omitted
+    table["estimate"] = np.where(only_estimate, estimates, table["estimate"])
+    return table
 
 
 def coefficient_covariance(validation: Validation) -> Covariance:
     """The covariance of ``params``, of the type that the call implies."""
+    return _linearization(validation).covariance
+
+
+def _linearization(validation: Validation) -> "Linearization":
     if (reason := validation.selection.no_inference) is not None:
         raise RegcvError(
             f"This fit has no standard errors. {reason} To estimate one effect among many "
             "controls, use double_lasso."
         )
     final, horizon = validation.final, validation.run.splits.horizon
-    return Linearization(final, final.data.columns(), horizon).covariance
+    return Linearization(final, final.data.columns(), horizon)
 
 
 def linear_predictor(model: Model, chunk: Chunk) -> Floats:
@@ -126,13 +134,18 @@ class Linearization:
         """(q,) the columns that are aliased, absorbed or not selected."""
         return ~self._design_root.any(axis=1) | self.final.fit.left_out[0, 1:]
 
+    @property
+    def average_effect(self) -> Mask:
+        """(q,) the columns that hold the average of absorbed effects, if that has no error."""
+        constant = self.final.data.recipe.constant
+        if constant is None or self.final.effects.average_has_error:
+            return np.zeros(self.final.data.q, bool)
+        return np.not_equal(constant, 0)
+
     @cached_property
     def without_error(self) -> Mask:
         """(q,) the `omitted` columns, and any others for which a sandwich is not valid."""
-        data, without = self.final.data, self.omitted.copy()
-        if data.absorber and not data.family.least_squares and data.recipe.constant is not None:
-            # The average effect varies with each level's own effect, which the scores leave out.
-            without |= data.recipe.constant != 0
+        data, without = self.final.data, self.omitted | self.average_effect
         if self.final.fit.separated and not data.family.firth_for_all_coefficients:
             without |= self._separated()
         return without
@@ -150,7 +163,7 @@ class Linearization:
             words = f"{found.description}, but no smaller than those of Firth's fit"
             found = replace(found, inner=(vectors * values.clip(1)) @ vectors.T, description=words)
         root = np.where(self.without_error[:, None], 0, self._design_root)
-        return replace(found, root=root, df=found.df if family.least_squares else np.inf)
+        return replace(found, root=root, df=family.reference_df(found.df))
 
     @property
     def _padded_root(self) -> Floats:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from regcv import measures
-from regcv.arrays import Floats, Ints
+from regcv.arrays import Codes, Floats, Ints
 from regcv.data.chunk import Chunk
 from regcv.errors import RegcvError, warn
 from regcv.families.family import Family
@@ -22,7 +22,7 @@ from regcv.formula.values import Levels, match, new_labels
 from regcv.linalg.effects import Factors
 from regcv.validate.final import FinalFit
 from regcv.validate.job import column_names
-from regcv.validate.validation import Validation
+from regcv.validate.validation import Validation, centred_factors
 
 _NUMERIC = ("mse", "rmse", "mae", "median_ae", "r2")
 _CLASSES = ("error_rate", "sensitivity", "specificity", "precision", "f1")
@@ -55,8 +55,8 @@ def evaluate(validation: Validation, new: Any) -> dict[str, float]:
     predictor = found.predictor[positions]
     offset = None if found.rows.offset is None else found.rows.offset[positions]
     baseline = _baseline_predictor(validation, offset) + np.zeros(len(y))
-    if validation.data.absorber.within:
-        levels = _absorbed_levels(validation, new, positions)
+    if centred := centred_factors(validation.data, validation.run.splits):
+        levels = _absorbed_levels(centred, new, positions)
         predictor, baseline = (_within(p, y, weights, levels) for p in (predictor, baseline))
     weights = weights / weights.sum()
     loss, baseline_loss = (float(weights @ family.loss(p, y)) for p in (predictor, baseline))
@@ -143,10 +143,10 @@ def _weight_and_total(chunk: Chunk) -> Floats:
     return np.array([weights.sum(), weights @ chunk.design.response])
 
 
-def _absorbed_levels(validation: Validation, new: Any, positions: Ints) -> Factors:
-    """The absorbed factors on the new rows, whose levels need not be known to the model."""
+def _absorbed_levels(factors: list[Codes], new: Any, positions: Ints) -> Factors:
+    """Some absorbed factors on the new rows, whose levels need not be known to the model."""
     table = Table(as_frame(new))
-    keys = [read_key(table, "absorb", key.name) for key in validation.data.absorber.keys]
+    keys = [read_key(table, "absorb", key.name) for key in factors]
     codes = [np.unique(key.values[positions], return_inverse=True)[1] for key in keys]
     if any(own.max() + 1 == len(own) for own in codes):
         raise RegcvError(

@@ -54,13 +54,8 @@ def _unseen(data: Data, name: str, levels: dict[object, int], validated: int) ->
     if name in period_factors(data) or name in data.absorber.periods:
         yield f"Each forecast carries forward the effect of {name} from its last training period."
     elif name in absorbed and rows == validated:
-        if not data.absorber.within:
-            yield (
-                f"Every validation row had a level of {name} unseen in training, and got the "
-                "average effect, so the error includes the differences between levels. To ask "
-                "only how well the slopes carry over to new levels, pass within=True."
-            )
-    elif not (name in absorbed and data.absorber.within):
+        yield from data.absorber.all_unseen_note(name)
+    else:
         yield (
             f"{counted(rows, 'validation row')} had a level of {name} unseen in training "
             f"({listed(levels)}), and got the average prediction over the seen levels."

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 
+from regcv.arrays import Codes
 from regcv.data.data import Data
 from regcv.errors import RegcvError
 from regcv.model.model import Model
@@ -27,7 +29,7 @@ def validate(job: Job, data: Data, splits: Splits, outer: Splits | None = None) 
     """Cross-validate a job on these splits. `outer` replaces the default splits of nested CV."""
     if job.method.engine != "fast":
         data.require_memory(f'engine="{job.method.engine}"')
-    _require_rows_to_compare(data, splits)
+    centred_factors(data, splits)
     if job.method.tuning is None:
         _require_training_rows(data, splits, None)
     selection = select(data, splits.rounds, job.method)
@@ -137,6 +139,7 @@ class Validation:
             data, splits = self.data, self.outer
         else:
             data, splits = job.outer_splits(self.data, self.run.splits, outer)
+        centred_factors(data, splits)
         inner = job.scheme.inner_splits(data.observations, splits, job.seed)
         scores, choices = nested_scores(data, splits, inner, job.method)
         run = Run(data, splits, self.run.path, scores)
@@ -164,17 +167,10 @@ def _require_training_rows(data: Data, splits: Splits, scores: Scores | None) ->
         )
 
 
-def _require_rows_to_compare(data: Data, splits: Splits) -> None:
-    """With within=True, a validation row needs another of its level in the same split."""
-    if not data.absorber.within:
-        return
-    members = data.membership(splits.rounds[0].cells)
-    index, sizes = members.validation(splits.rounds[0][:1000])
-    split = np.repeat(np.arange(len(sizes)), sizes)
-    for key in data.absorber.keys:
-        if len(np.unique(split * len(key.labels) + key.values[index])) == len(index):
-            raise RegcvError(
-                f"within=True compares each validation row with the others of its {key.name}, but "
-                f"no split validates two rows of the same {key.name}. Pass groups={key.name!r}, "
-                "or drop within=."
-            )
+def centred_factors(data: Data, splits: Splits) -> list[Codes]:
+    """The factors within whose levels errors are scored. It refuses splits that divide them all.
+
+    Only the first splits are read here. Any other is checked when it is scored.
+    """
+    first = islice(chain.from_iterable(splits.rounds), 100)
+    return data.absorber.centred_factors(data.membership(s.cells).validation(s)[0] for s in first)

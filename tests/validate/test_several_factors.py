@@ -3,9 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
+from statsmodels.genmod.families import Poisson
 
-from regcv import KFold, RegcvError, RegcvWarning, Rolling, cv_lasso, cv_ols
+from regcv import Holdout, KFold, RegcvError, RegcvWarning, Rolling, cv_glm, cv_lasso, cv_ols
 from regcv.linalg import effects
 
 pytestmark = pytest.mark.filterwarnings("ignore::regcv.RegcvWarning")
@@ -92,6 +94,56 @@ def test_within_scores_deviations_from_each_levels_mean_error(jobs):
     assert_allclose(lasso.mse, result.mse, rtol=1e-6)
 
 
+@pytest.mark.parametrize("cv", [10, 50, "fold", Holdout(0.3), Rolling("year")], ids=str)
+def test_within_refuses_splits_that_divide_levels(jobs, cv):
+    with pytest.raises(RegcvError, match=r"whole levels.*groups='worker'"):
+        cv_ols("y ~ x", jobs, cv, absorb="worker", within=True)
+
+
+def test_within_refuses_nested_splits_that_divide_levels(jobs):
+    jobs = jobs.assign(whole=jobs.worker % 4, row=np.arange(480))
+    lasso = cv_lasso("y ~ x", jobs, "whole", absorb="worker", within=True, alphas=[0.01, 0.5])
+    with pytest.raises(RegcvError, match="whole levels"):
+        lasso.nested("fold")
+    with pytest.raises(RegcvError, match="single row"):
+        cv_ols("y ~ x", jobs, absorb="row", within=True, cv=5)
+
+
+@pytest.mark.parametrize("folds", [3, 60])
+def test_within_predicts_a_factor_that_is_not_held_out_from_the_training_rows(jobs, folds):
+    jobs["fold"] = jobs.worker % folds
+    columns = pd.get_dummies(jobs[["y", "x", "year"]], columns=["year"], dtype=float)
+    z = (columns - columns.groupby(jobs.worker).transform("mean")).to_numpy()
+
+    def errors(train, test):
+        return test[:, 0] - test[:, 1:] @ np.linalg.lstsq(train[:, 1:], train[:, 0])[0]
+
+    expected = [errors(z[jobs.fold != fold], z[jobs.fold == fold]) for fold in range(folds)]
+    result = cv_ols("y ~ x", jobs, "fold", absorb=["year", "worker"], within=True)
+    assert_allclose(result.mse, np.mean(np.square(expected)))
+    new = jobs[:16].assign(worker=jobs.worker + 100)
+    assert_allclose(result.evaluate(new)["mse"], np.mean(errors(z, z[:16]) ** 2))
+
+
+def test_the_advice_to_pass_within_can_be_followed(jobs):
+    jobs = jobs.assign(cell=jobs.year * 2 + jobs.worker % 2, count=np.arange(480) % 5)
+    how = {"cv": Rolling("year"), "absorb": ["worker", "cell"]}
+    assert "within=True" in cv_ols("y ~ x", jobs, **how).notes[0]
+    assert not cv_ols("y ~ x", jobs, **how, within=True).notes
+    (note,) = cv_glm("count ~ x", jobs, family="poisson", absorb="firm", groups="firm").notes
+    assert "unseen" in note
+    assert "within" not in note
+
+
+def test_a_glm_has_an_estimate_of_its_average_effect_but_no_error(jobs):
+    result = cv_glm("np.exp(y / 4) ~ x", jobs, family="poisson", absorb="firm")
+    dummies = smf.glm("np.exp(y / 4) ~ x + C(firm)", jobs, family=Poisson()).fit()
+    average = np.mean(np.log(dummies.fittedvalues) - dummies.params.x * jobs.x)
+    intercept = result.coef_table().loc["Intercept"]
+    assert_allclose(intercept.estimate, average, rtol=1e-6)
+    assert intercept.drop("estimate").isna().all()
+
+
 def test_holding_out_whole_levels_without_within_gets_a_note(jobs):
     with pytest.warns(RegcvWarning, match="within=True"):
         cv_ols("y ~ x", jobs, absorb="worker", groups="worker")
@@ -101,7 +153,7 @@ def test_holding_out_whole_levels_without_within_gets_a_note(jobs):
     ("options", "message"),
     [
         ({"within": True}, "needs absorb="),
-        ({"absorb": "worker", "within": True, "cv": "loo"}, "no split validates two rows"),
+        ({"absorb": "worker", "within": True, "cv": "loo"}, "groups='worker'"),
         ({"absorb": ["firm", "firm"]}, "twice"),
         ({"absorb": ["firm", "frim"]}, "frim"),
         ({"cluster": ["firm", "year", "worker"]}, "at most 2"),
