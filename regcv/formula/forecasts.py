@@ -27,6 +27,7 @@ from regcv.formula.resolver import called_name
 from regcv.formula.rows import read_rows, with_vectors
 from regcv.formula.table import Table, stored
 from regcv.formula.values import Levels, is_missing
+from regcv.splits.timeline import Timeline
 
 Dated = set[tuple[Hashable, int]]  # columns, each with how many periods before the row it is taken
 
@@ -94,7 +95,8 @@ def no_change(
     cells, cell = np.unique((units * count + periods)[known], return_inverse=True)
     means = np.bincount(cell, response[known]) / np.bincount(cell)
     start = units[rows] * count
-    last = np.searchsorted(cells, start + periods[rows] - horizon, side="right") - 1
+    origins = timing.timeline.latest(timing.timeline.steps - horizon)[periods[rows]]
+    last = np.searchsorted(cells, start + origins, side="right") - 1
     return np.where((last >= 0) & (cells[last] >= start), means[last], np.nan)
 
 
@@ -113,6 +115,11 @@ class _Timing:
     def periods(self) -> Codes:
         """The period of every row of the frame, as `Rolling` reads it."""
         return read_key(Table(self._frame), "time", self._time)
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        """The calendar on which `Rolling` counts the horizon."""
+        return Timeline(self.periods)
 
     @property
     def known_ahead(self) -> set[Hashable]:
@@ -174,7 +181,7 @@ class _Timing:
             return read
         if method in _BY_POSITION and read and (k := _periods_of(node, program)) is not None:
             self._require_time_order(node.func.value, method, k, program)
-            shifted = {(name, j + k) for name, j in read}
+            shifted = {(name, j + self._rows_back(k)) for name, j in read}
             return shifted if method == "shift" else shifted | read
         centred = method == "rolling" and _number_or_name(options.get("center"), program)
         if centred or method in ("bfill", "interpolate"):  # these reach at least one row forward
@@ -187,17 +194,28 @@ class _Timing:
         text, back = ast.unparse(node), 0
         for call in _calls_named(node, "shift"):
             k = _periods_of(call, program)
-            back += k or 0
+            back += self._rows_back(k or 0)
             if k and not any(_calls_named(node, "groupby")):
                 self._require_time_order(getattr(call.func, "value", call), "shift", k, program)
         name = getattr(self._read[1][text], "name", None)
         return {(text if name is None else name, back)}
 
     def _gap(self, lag: Lag, k: int) -> int:
-        """How many of the data's periods a lag of `k` steps usually goes back."""
+        """The fewest of `Rolling`'s periods that a lag of `k` steps goes back in any row."""
         source, periods = self._read[1][lag.calendar].earlier(k), self.periods.values
-        gaps = (periods - periods[source])[(source >= 0) & (periods >= 0) & (periods[source] >= 0)]
-        return int(np.median(gaps)) if len(gaps) else k
+        rows = np.flatnonzero((source >= 0) & (periods >= 0) & (periods[source] >= 0))
+        gaps = self.timeline.steps[periods[rows]] - self.timeline.steps[periods[source[rows]]]
+        return int(gaps.min()) if len(gaps) else k
+
+    def _rows_back(self, k: int) -> int:
+        """How many periods back a shift by `k` rows counts as.
+
+        A shift forward reaches further where the data lacks periods. Its last step counts as one
+        period however long it is, because no row is forecast within that step.
+        """
+        if k >= -1 or len(steps := self.timeline.steps) < -k:
+            return k
+        return -1 - int((steps[-k - 1 :] - steps[: k + 1]).max())
 
     def _require_time_order(self, shifted: ast.expr, method: str, k: int, program: Program) -> None:
         """Refuse a shift by position unless the row before is always from an earlier period.

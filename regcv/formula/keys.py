@@ -37,6 +37,7 @@ from regcv.formula.values import (
     take,
     without_unused,
 )
+from regcv.splits.timeline import Times
 
 OUTER = "outer "  # goes before the role of a key that only the outer scheme of nested CV reads
 _CROSSABLE = ("absorb", "cluster")  # the roles that may be given as "a:b"
@@ -85,6 +86,11 @@ def read_column(table: Table, role: str, given: Any) -> tuple[str, "pd.Series[An
 def read_key(table: Table, role: str, given: Any) -> Codes:
     """A key's labels on every row of the table. The code is negative where it is missing."""
     role = role.removeprefix(OUTER)
+    key = _read_labels(table, role, given)
+    return Times(key.name, key.values, key.labels, key.labels) if role == "time" else key
+
+
+def _read_labels(table: Table, role: str, given: Any) -> Codes:
     if isinstance(given, str) and given not in table:
         parts = [_declared_name(part) for part in given.split(":")]
         if all(name in table for name, _ in parts):

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype
 
 from regcv.arrays import Codes, Ints
 from regcv.errors import RegcvError
@@ -19,7 +18,8 @@ from regcv.formula.expression import Expression
 from regcv.formula.keys import as_key, crossed
 from regcv.formula.program import Program
 from regcv.formula.table import Derived, Table
-from regcv.formula.values import NUMERIC, C, plain, python_labels
+from regcv.formula.values import C, plain, python_labels
+from regcv.splits.timeline import calendar_numbers
 
 MAX_LAGS = 1_000  # in one range
 
@@ -160,12 +160,8 @@ def _take(column: "pd.Series[Any]", source: Ints) -> "pd.Series[Any]":
 
 def _steps(labels: Any) -> Ints:
     """Each time's number in its calendar, or its rank where the times have no natural step."""
-    kind = infer_dtype(labels)
-    if kind == "period":
-        return np.array([period.ordinal for period in labels], dtype=np.int64)
-    if kind in NUMERIC and not np.any(labels % 1) and np.all(np.abs(labels) < 2**62):
-        return np.asarray(labels, dtype=np.int64)
-    return np.arange(len(labels))
+    numbers = calendar_numbers(labels)
+    return np.arange(len(labels)) if numbers is None else numbers
 
 
 def _date_index(table: Table) -> tuple[str, "pd.Series[Any]"]:

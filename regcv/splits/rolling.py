@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from regcv.arrays import Codes
+from regcv.arrays import Ints
 from regcv.errors import RegcvError
-from regcv.splits.cells import Cells
+from regcv.splits.cells import Cells, Keyed
 from regcv.splits.rounds import InnerSplits, Round, Splits
 from regcv.splits.scheme import Forecast, Observations, Scheme, whole_number
+from regcv.splits.timeline import Timeline
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,10 @@ class Rolling(Scheme):
     initial : int, optional
         Periods in the first training set. The default is half of them.
     horizon : int
-        Validate on the period this many after the last training period.
+        Validate on the period this many after the origin. Periods count even if their rows are
+        dropped, and an origin whose target period has no usable row gives no split.
     window : int, optional
-        Train on only this many latest periods.
+        Train on only this many latest periods that have usable rows.
     step : int
         Periods from one origin to the next.
     first : label of a period, optional
@@ -68,16 +70,19 @@ class Rolling(Scheme):
 
     def draw(self, observations: Observations, rng: np.random.Generator) -> Splits:
         time = observations.keys["time"]
-        periods = len(time.labels)
-        initial = self.initial or max(periods // 2, 1)
-        if self.first is not None:
-            initial = _position(self.first, time) + 1
-        if initial + self.horizon > periods:
-            start = f"initial={initial}" if self.first is None else f"first={self.first!r}"
+        timeline = Timeline(time)
+        used = timeline.used
+        initial = self.initial or max(len(used) // 2, 1)
+        if self.first is None:
+            first = int(used[min(initial, len(used)) - 1]) + max(initial - len(used), 0)
+        else:
+            first = _named_period(self.first, time.name, timeline)
+        start = f"initial={initial}" if self.first is None else f"first={self.first!r}"
+        if first + self.horizon > used[-1]:
             raise RegcvError(
                 f"Rolling with {start} and horizon={self.horizon} needs at least "
-                f"{initial + self.horizon} periods, but {time.name!r} has {periods}. "
-                f"Lower {start.split('=')[0]}= or horizon=."
+                f"{first + self.horizon - used[0] + 1} periods, but {time.name!r} has "
+                f"{used[-1] - used[0] + 1}. Lower {start.split('=')[0]}= or horizon=."
             )
         observations.keep_groups_whole(
             time.values,
@@ -85,12 +90,17 @@ class Rolling(Scheme):
             "Rolling predicts later rows of the same groups, so drop groups= "
             "(absorb= gives each its own effect).",
         )
-        origins = self.origins(observations.by("time"), initial)
+        origins = self.origins(observations.by("time"), used, first)
+        if not len(origins):
+            raise RegcvError(
+                f"Rolling with {start}, horizon={self.horizon} and step={self.step} forecasts only "
+                f"periods of {time.name!r} that have no usable row. Change one of the three."
+            )
         training = f"window of {self.window}" if self.window else "expanding window"
         count = f"{len(origins):,} rolling origin{'s' * (len(origins) > 1)}"
         text = f"{count} on {time.name}, {training}, horizon {self.horizon}"
         text += f", every {self.step} periods" * (self.step > 1)
-        names = time.labels[initial - 1 : periods - self.horizon : self.step]
+        names = timeline.names(used[origins.held[:, 0]] - self.horizon)
         return Splits(
             (origins,),
             "rolling",
@@ -112,7 +122,11 @@ class Rolling(Scheme):
             return super().inner_splits(observations, outer, seed)
         cells, window = outer.rounds[0].cells, outer.rounds[0].window
         assert window is not None
-        forecasts = self.origins(cells, max((int(window[0, 1]) - self.horizon + 1) // 2, 1))
+        assert isinstance(cells, Keyed)
+        used = Timeline(observations.keys[cells.role]).used
+        # The periods from which a forecast can be checked within the first outer training set.
+        early = int(np.searchsorted(used, used[window[0, 1] - 1] - self.horizon, side="right"))
+        forecasts = self.origins(cells, used, int(used[max((early + 1) // 2, 1) - 1]))
 
         def up_to_origin(number: int, split: Round) -> list[Round]:
             past = Round(cells, split.held, np.array([[0, window[number, 1]]]))
@@ -120,16 +134,22 @@ class Rolling(Scheme):
 
         return InnerSplits(up_to_origin, forecasts)
 
-    def origins(self, periods: Cells, initial: int) -> Round:
-        """A split for each origin, the first of which trains on `initial` periods."""
-        stop = np.arange(initial, periods.count - self.horizon + 1, self.step)
+    def origins(self, periods: Cells, used: Ints, first: int) -> Round:
+        """A split for each origin from `first` on whose target period has usable rows.
+
+        `first` and `used`, which has an entry for each cell, are numbers on the `Timeline`.
+        """
+        origin = used - self.horizon
+        held = np.flatnonzero((origin >= first) & ((origin - first) % self.step == 0))
+        stop = np.searchsorted(used, origin[held], side="right")
         start = np.maximum(stop - (self.window or periods.count), 0)
-        return Round(periods, stop[:, None] + self.horizon - 1, np.column_stack([start, stop]))
+        return Round(periods, held[:, None], np.column_stack([start, stop]))
 
 
-def _position(label: Any, time: Codes) -> int:
-    """Which of the periods a label names. For dates it may be a year, a quarter or a month."""
-    periods = pd.Index(list(time.labels))
+def _named_period(label: Any, name: str, timeline: Timeline) -> int:
+    """The number of the period that a label names. For dates it may be a year, quarter or month."""
+    since, until = timeline.latest(timeline.used[[0, -1]])
+    periods = pd.Index(list(timeline.labels[since : until + 1]))
     try:
         if isinstance(periods, pd.DatetimeIndex) and isinstance(label, str):
             span, dates = pd.Period(label), periods.tz_localize(None)
@@ -140,7 +160,7 @@ def _position(label: Any, time: Codes) -> int:
         found = np.empty(0, np.intp)
     if len(found) != 1:
         raise RegcvError(
-            f"first={label!r} names {len(found) or 'none'} of the periods of {time.name!r}, which "
+            f"first={label!r} names {len(found) or 'none'} of the periods of {name!r}, which "
             f"in the usable rows run from {periods[0]} to {periods[-1]}. Name exactly one."
         )
-    return int(found[0])
+    return int(timeline.steps[since + found[0]])
