@@ -220,9 +220,16 @@ class ComparisonView(View):
     def _setting(self) -> Facts:
         comparison, common = self.comparison, self.common
         rows = wording.rows_used(common.job, common.data, comparison.dropped.to_dict())
-        return Facts(
-            [("Rows", rows), ("Scheme", wording.scheme(common.run.splits, comparison.seed))]
-        )
+        pairs = [("Rows", rows), ("Scheme", wording.scheme(common.run.splits, comparison.seed))]
+        by_method: dict[str, list[str]] = {}
+        for name, model in self.models.items():
+            by_method.setdefault(model.job.method.name, []).append(_quoted(name))
+        if len(by_method) > 1:
+            each = (
+                f"{m} for {listed(names, _MODELS_IN_SUMMARY)}" for m, names in by_method.items()
+            )
+            pairs.append(("Methods", "; ".join(each)))
+        return Facts(pairs)
 
     def _tests(self, quick: bool) -> Facts:
         """With ``quick`` there is no finding above, so the best and simplest models are named."""

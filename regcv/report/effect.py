@@ -106,6 +106,7 @@ class EffectView(View):
         result = self.result
         facts = {
             "Method": self.method,
+            **wording.weight_facts(self.job),
             "Controls selected": f"{len(result.selected):,} of {result.candidates:,}",
             "Observations": f"{result.nobs:,}",
             "Standard errors": result.covariance.label,

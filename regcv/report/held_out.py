@@ -42,27 +42,50 @@ class HeldOut:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """For each validated row: observed, predicted, weight, share (of all loss) and group."""
-        stride, whole = self.stride, self.run
-        total = whole.loss * whole.total_weight or 1
+        """For each validated row: observed, predicted and weight."""
+        stride = self.stride
 
         def part(run: Run) -> list[pd.DataFrame]:
             design, chunk, n = run.data.design, run.data.chunk, run.data.n
-            share = np.bincount(run.rows, run.weights * run.losses, n) / total
+            loss = np.bincount(run.rows, run.weights * run.losses, n)
             table = {
                 "observed": design.response,
                 "predicted": run.by_row(run.predicted),
                 "weight": chunk.rows().weights,
-                "share": share,
             }
-            if groups := design.keys.get("groups"):
-                table["group"] = groups.labels[groups.values]
             validated = np.bincount(run.rows, minlength=n) > 0
             shown = validated & ((chunk.start + np.arange(n)) % stride == 0)
-            shown[largest(share, validated, WORST_ROWS)] = True
+            shown[largest(loss, validated, WORST_ROWS)] = True
             return [pd.DataFrame(table, design.index)[shown]]
 
-        return pd.concat(whole.reduce(part))
+        return pd.concat(self.run.reduce(part))
+
+    def worst(self) -> pd.DataFrame:
+        """The rows with the most loss: observed, predicted, share (of all loss) and group.
+
+        A row that stands for several observations has their total loss and their mean prediction.
+        """
+        total = self.run.loss * self.run.total_weight or 1
+
+        def part(run: Run) -> list[pd.DataFrame]:
+            design = run.data.design
+            _, first, row = np.unique(design.rows, return_index=True, return_inverse=True)
+            count, loss, predicted = (
+                np.bincount(row[run.rows], values, len(first))
+                for values in (None, run.weights * run.losses, run.predicted)
+            )
+            top = np.sort(largest(loss, count > 0, WORST_ROWS))
+            table = {
+                "observed": design.response[first[top]],
+                "predicted": predicted[top] / count[top],
+                "share": loss[top] / total,
+            }
+            if groups := design.keys.get("groups"):
+                table["group"] = groups.labels[groups.values[first[top]]]
+            return [pd.DataFrame(table, design.index[first[top]])]
+
+        rows = pd.concat(self.run.reduce(part))
+        return rows.sort_values("share", ascending=False, kind="stable").head(WORST_ROWS)
 
     def mean_by(self, role: str, values: Callable[[Run], Floats]) -> pd.Series[float]:
         """The weighted mean of a held-out quantity in each group or period that is validated.

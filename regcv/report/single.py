@@ -97,6 +97,7 @@ def model_column(
     """One model's column of the journal table. ``first`` and ``last`` are more rows at its foot."""
     facts = {
         "Method": subject.job.method.name,
+        **wording.weight_facts(subject.job),
         "Observations": f"{subject.result.nobs:,}",
         "Standard errors": subject.coefficients.kind,
     }

@@ -37,6 +37,12 @@ def rows_used(job: Job, data: Data, dropped: Mapping[Any, int]) -> str:
     return text if job.weights is None else f"{text}; weights: {_name(job.weights)}"
 
 
+def weight_facts(job: Job) -> dict[str, str]:
+    """The rows at the foot of a journal table that name the weights and counts, if any."""
+    given = {"Weights": job.weights, "Frequency weights": job.counts}
+    return {label: _name(value) for label, value in given.items() if value is not None}
+
+
 def scheme(splits: Splits, seed: int, description: str = "") -> str:
     """The splits' own description, or another, with the seed if it matters."""
     return (description or splits.description) + f", seed {seed}" * splits.random

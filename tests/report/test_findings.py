@@ -142,3 +142,35 @@ def test_double_lasso(method, data, tmp_path):
 def test_advice_about_python_is_left_out_and_facts_are_kept():
     first = "The term bs(x, df=4) is aliased. It is left out of 3 fits."
     assert without_advice(f'{first} Use penalty="ridge". nested() helps. Try cv_ridge.') == first
+
+
+def test_tables_name_the_weights(data):
+    weighted, plain = cv_ols("y ~ x1", data, weights="w"), cv_ols("y ~ x1", data)
+    assert cells(weighted.to_latex(), "Weights")[0] == ["w"]
+    assert cells(compare({"a": weighted, "b": plain}, data).to_latex(), "Weights")[0] == ["w", "w"]
+    effect = double_lasso("y ~ x2 + x3", data, "x1", weights="w")
+    assert cells(effect.to_latex(), "Weights")[0] == ["w"]
+    counted = cv_ols("y ~ x1", data.assign(n=2), counts="n")
+    assert cells(counted.to_latex(), "Frequency weights")[0] == ["n"]
+    assert "eights" not in plain.to_latex()
+
+
+def test_kept_and_forced_columns_add_up_to_the_slopes(data):
+    result = cv_lasso("y ~ x1 + x2 + x3 + g", data, unpenalized=["g"], alphas=5)
+    kept = np.count_nonzero(result.params[["x1", "x2", "x3"]])
+    found = words(result.summary())
+    assert f"keeps {kept} of 3 candidate columns, besides 2 forced in" in found
+    assert f"Slopes {kept + 2} " in found
+
+
+def test_a_row_with_a_count_is_one_of_the_worst_rows_only_once(data):
+    data["n"] = 1 + np.arange(len(data)) % 4
+    worst = view(cv_ols("y ~ x1", data, "fold", counts="n")).subject.rows.worst()
+    repeated = data.loc[data.index.repeat(data.n)]
+    fits = {k: smf.ols("y ~ x1", repeated[repeated.fold != k]).fit() for k in range(4)}
+    predicted = pd.concat(fits[k].predict(rows) for k, rows in data.groupby("fold"))
+    loss = data.n * (data.y - predicted) ** 2
+    expected = (loss / loss.sum()).nlargest(8)
+    assert list(worst.index) == list(expected.index)
+    assert list(worst.share) == pytest.approx(list(expected))
+    assert list(worst.predicted) == pytest.approx(list(predicted[expected.index]))

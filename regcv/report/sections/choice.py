@@ -79,6 +79,9 @@ class ChoiceAlongPath(Section):
         value = self._shown(self.choice.value)
         text = f"The chosen {self.axis.noun} is {value}"
         kept = f"{len(self._selected):,} of {counted(len(self._candidates), 'candidate column')}"
+        others = self.result.params.drop([INTERCEPT, *self._candidates], errors="ignore")
+        if forced := np.count_nonzero(others.fillna(0)):
+            kept += f", besides {forced:,} forced in"
         return f"{text}, which keeps {kept}." if self.tuning.selects else f"{text}."
 
     def _shown(self, value: float) -> str:

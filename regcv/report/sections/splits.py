@@ -10,7 +10,6 @@ import pandas as pd
 from regcv.formula.naming import counted
 from regcv.report import figures
 from regcv.report.document import Element, Figure, Heading, Table
-from regcv.report.held_out import WORST_ROWS
 from regcv.report.phrases import capital, label, percent
 from regcv.report.sections.section import Section
 from regcv.report.tables import from_frame
@@ -30,8 +29,7 @@ class ErrorBySplit(Section):
         return {"splits": self._by_split} | groups
 
     def worst_rows(self) -> Table:
-        rows, classes = self.subject.rows.table, self.subject.data.classes
-        worst = rows.iloc[rows["share"].reset_index(drop=True).nlargest(WORST_ROWS).index]
+        worst, classes = self.subject.rows.worst(), self.subject.data.classes
         table = pd.DataFrame(index=worst.index)
         if table.index.names == [None]:
             table = table.rename_axis("Row")
