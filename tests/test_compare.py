@@ -404,3 +404,79 @@ def test_poisson_and_gamma_meet_least_squares_on_the_mse(data):
     table = compare([models["poisson"]], data, "fold").table
     expected = families["poisson"].deviance(data.visits, mean) / len(data)
     assert table.deviance["baseline"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("fit", [lambda f, d: smf.ols(f, d).fit(), regcv.cv_ols])
+def test_results_on_different_rows_are_refused(data, fit):
+    first, second = data[:45], data[45:].reset_index(drop=True)  # the same labels
+    for a, b in [(first, second), (first, data), (data, first)]:
+        models = {"men": fit("y ~ x1", a), "women": fit("y ~ x1", b)}
+        for passed in (data, None):
+            with pytest.raises(RegcvError, match="'men' and 'women' were fitted to different rows"):
+                compare(models, passed)
+
+
+def test_results_that_share_their_rows_are_fitted_again_on_new_data(data):
+    data.loc[[1, 2], "x1"], data.loc[[2, 3, 4], "x2"] = np.nan, np.nan
+    formulas, part = {"a": "y ~ x1 + g", "b": "y ~ x2 + g"}, data[:60]
+    expected = compare(formulas, data).table
+    for a, b in [
+        (part, part[::-1].reset_index(drop=True).astype({"g": "category"})),
+        (part.dropna(subset="x1"), part.dropna(subset="x2")),
+        (part[["y", "x1", "g"]].dropna(), part[["y", "x2", "g"]].dropna()),
+    ]:
+        models = {"a": regcv.cv_ols(formulas["a"], a), "b": regcv.cv_ols(formulas["b"], b)}
+        pd.testing.assert_frame_equal(compare(models, data).table, expected)
+
+
+def test_results_bring_their_data(data):
+    data.loc[[1, 2], "x2"] = np.nan
+    expected = compare(TWO, data).table
+    small, large = (regcv.cv_ols(formula, data) for formula in TWO.values())
+    for a, b in [
+        (small, TWO["large"]),
+        (smf.ols(TWO["small"], data).fit(), smf.ols(TWO["large"], data.dropna()).fit()),
+        pickle.loads(pickle.dumps((small, large))),  # each keeps only its own columns
+    ]:
+        pd.testing.assert_frame_equal(compare({"small": a, "large": b}).table, expected)
+    with pytest.raises(RegcvError, match="Formulas need data"):
+        compare(TWO)
+    backwards = regcv.cv_ols("y ~ x3", data[["y", "x3"]][::-1])
+    with pytest.raises(RegcvError, match="uses 'x3'.*cannot be matched"):
+        compare([regcv.cv_ols("y ~ x1", data[["y", "x1"]]), backwards])
+
+
+def test_an_offset_formula_beside_a_glm_must_name_its_family(data):
+    formula = "w ~ x1 + offset(x2 / 9)"
+    poisson = regcv.cv_glm(formula, data, family="poisson")
+    with pytest.raises(RegcvError, match="'b' is a formula with an offset.*cv_glm.*cv_ols"):
+        compare({"a": poisson, "b": formula}, data)
+    models = {"a": poisson, "b": regcv.cv_ols(formula, data), "c": "np.log(w) ~ offset(x2 / 9)"}
+    assert 'Poisson for "a"; OLS for "b", "c"' in compare(models, data).summary()
+    assert "Methods" not in compare(TWO, data).summary()
+
+
+@pytest.mark.parametrize("way", ["column", "values", "two"])
+def test_a_statsmodels_fit_keeps_its_clusters(data, way):
+    data.loc[[3, 50], "x1"] = np.nan
+    used = data.dropna()
+    firm = pd.factorize(used.firm)[0] + 1000
+    groups = {"column": used.firm, "values": firm, "two": np.c_[firm, used.year]}[way]
+    fit = smf.ols("y ~ x1", data).fit(cov_type="cluster", cov_kwds={"groups": groups})
+    expected = fit.bse
+    if way == "two":  # statsmodels has another small-sample factor
+        expected = regcv.cv_ols("y ~ x1", data, cluster=["firm", "year"]).coef_table().se
+    assert list(regcv.cv_ols(fit).coef_table().se) == pytest.approx(list(expected))
+    assert list(compare({"a": fit}).coef_table()["a", "se"]) == pytest.approx(list(expected))
+    own = smf.ols("y ~ x1", data).fit(cov_type="cluster", cov_kwds={"groups": used.fold})
+    assert list(regcv.cv_ols(fit, cluster="fold").coef_table().se) == pytest.approx(list(own.bse))
+
+
+def test_standard_errors_that_do_not_carry_over_get_a_note(data):
+    fit = smf.ols("y ~ x1", data).fit(cov_type="HAC", cov_kwds={"maxlags": 2})
+    with pytest.warns(RegcvWarning, match="HAC standard errors do not carry over"):
+        assert "HAC" in regcv.cv_ols(fit).notes[0]
+    with pytest.warns(RegcvWarning, match="HAC standard errors do not carry over"):
+        compare([fit, "y ~ x2"])
+    assert not any("HAC" in note for note in compare([fit], cluster="firm").notes)
+    assert not regcv.cv_ols(smf.ols("y ~ x1", data).fit(cov_type="HC1")).notes

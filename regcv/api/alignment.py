@@ -44,6 +44,20 @@ def method_for_formulas(first: Job, earlier: Collection[Job]) -> Method:
     return Method(Logit()) if not earlier and _has_two_labels(first) else Method()
 
 
+def check_offsets(formulas: Mapping[Hashable, Job], earlier: Mapping[Hashable, Job]) -> None:
+    """Refuse a formula with an offset beside a GLM of its response, where it has two readings."""
+    for name, job in formulas.items():
+        for other, rival in earlier.items():
+            family, same = rival.method.family, rival.formula.response == job.formula.response
+            if job.formula.offsets and same and family.call == "cv_glm":
+                raise RegcvError(
+                    f"{name!r} is a formula with an offset, beside the {family.name} model "
+                    f"{other!r}. A formula does not take that family, so its offset would be added "
+                    "on another scale. Say which you mean: pass the result of cv_glm, or of cv_ols "
+                    "for an offset in the units of the response."
+                )
+
+
 def _has_two_labels(job: Job) -> bool:
     """Whether the response has two values that are not numbers."""
     formula, code = job.formula, job.formula.response

@@ -131,9 +131,11 @@ def job(function: Callable[..., Any], arguments: Mapping[str, Any], method: Meth
     """The job for a call of `function`, given all its `arguments` by name."""
     one_of("engine", method.engine, ("fast", "statsmodels"))
     scope = None
+    notes: tuple[str, ...] = ()
     if is_statsmodels(arguments["formula"]):
         fitted = from_statsmodels(arguments["formula"])
         method = replace(method, family=_family_of(fitted, function.__name__, method.family))
+        notes = fitted.notes if arguments["cluster"] is None else ()
         arguments, scope = _with_own_data(arguments, fitted), fitted.scope
     elif arguments["data"] is None:
         raise RegcvError('A formula needs data, as in cv_ols("y ~ x", data).')
@@ -158,7 +160,7 @@ def job(function: Callable[..., Any], arguments: Mapping[str, Any], method: Meth
             "column of units there, or drop within=."
         )
     call = recorded(function, arguments, settings["seed"])
-    return Job(formula, method=method, scheme=scheme, call=call, **settings)
+    return Job(formula, method=method, scheme=scheme, call=call, notes=notes, **settings)
 
 
 def statsmodels_job(result: Any) -> Job:
@@ -166,17 +168,17 @@ def statsmodels_job(result: Any) -> Job:
     fitted, scheme = from_statsmodels(result), as_scheme(10)
     keys = fitted.weights, fitted.counts
     formula = parsed(fitted.formula, fitted.data, scheme, *keys, scope=fitted.scope)
-    return Job(formula, snapshot(fitted.data), Method(FAMILIES[fitted.family]), scheme, *keys)
+    table, method = snapshot(fitted.data), Method(FAMILIES[fitted.family])
+    return Job(formula, table, method, scheme, *keys, cluster=fitted.cluster, notes=fitted.notes)
 
 
 def _family_of(fitted: StatsmodelsModel, function: str, asked: Family) -> Family:
     """A statsmodels model's own family, if `function` is the call for that kind of response."""
     own = FAMILIES[fitted.family]
     if own.loss_name != asked.loss_name:
-        right = "cv_ols" if own.least_squares else "cv_logit" if own.has_classes else "cv_glm"
         raise RegcvError(
             f"The statsmodels result is a fit by {own.name}, which {function} does not do. Pass it "
-            f"to {right}, or give {function} a formula and data."
+            f"to {own.call}, or give {function} a formula and data."
         )
     return own
 
@@ -193,6 +195,8 @@ def _with_own_data(arguments: Mapping[str, Any], fitted: StatsmodelsModel) -> di
         if value is not None and arguments[name] is not None:
             raise RegcvError(f"The statsmodels result has its own {name}. Drop {name}=.")
         own |= {} if value is None else {name: value}
+    if fitted.cluster and arguments["cluster"] is None:
+        own["cluster"] = fitted.cluster[0] if len(fitted.cluster) == 1 else list(fitted.cluster)
     return {**arguments, **own}
 
 

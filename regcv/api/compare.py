@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from regcv.api.alignment import (
+    check_offsets,
     common_response,
     criterion,
     in_model,
@@ -23,6 +24,7 @@ from regcv.api.arguments import (
     shared_settings,
     statsmodels_job,
 )
+from regcv.api.earlier_rows import check_same_rows, own_table
 from regcv.api.from_statsmodels import is_statsmodels
 from regcv.api.inheritance import TEN_FOLDS, check_absorbed, inherited, reserved_columns
 from regcv.data.data import Data
@@ -45,7 +47,7 @@ from regcv.validate.validation import Validation, validate
 
 def compare(
     models: Iterable[Any] | Mapping[Any, Any],
-    data: Any,
+    data: Any = None,
     cv: Any = TEN_FOLDS,
     *,
     measure: str | None = None,
@@ -69,11 +71,14 @@ def compare(
         Formulas, earlier results and fitted statsmodels models; a dict names them. A result keeps
         its terms, family, penalty options, ``absorb`` and ``cluster``. A formula is fitted by OLS,
         or as a logit beside a classifier or when its response has two values that are not numbers.
+        Results that were fitted to different rows from one another are refused.
+    data : DataFrame, optional
+        The rows on which every model is fitted again. The default is the data of the results.
     measure : str, optional
         What the models are ranked by. The default is their own loss if they share one: "mse",
         "log_loss" or "deviance". Otherwise it is "brier" beside a classifier, and else "mse".
         Those two can also be asked for, and so can "mae" unless there is a classifier.
-    data, cv, weights, counts, groups, absorb, within, cluster, seed, progress
+    cv, weights, counts, groups, absorb, within, cluster, seed, progress
         As in ``cv_ols``, for every model. Where `cv`, `weights`, `counts`, `groups`, `within` or
         `cluster` is not given, that of the earlier results carries over. Random schemes that
         differ give way to 10 folds.
@@ -116,13 +121,15 @@ def compare(
 
 def _jobs(arguments: dict[str, Any]) -> tuple[dict[Hashable, Job], list[str]]:
     """From the arguments of compare, a job for each model by its name, and notes."""
-    named, table = _named(arguments["models"]), snapshot(arguments["data"])
-    if is_partitioned(table):
+    named, data = _named(arguments["models"]), snapshot(arguments["data"])
+    originals = {name: model for name, model in named.items() if isinstance(model, Job)}
+    if is_partitioned(data):
         needs_all_rows("compare")
+    check_same_rows(originals, data)
+    table = own_table(originals) if data is None else data
     default_scheme = arguments["cv"] is TEN_FOLDS
     given = shared_settings(arguments, table)
     given["scheme"] = checked_scheme(arguments["cv"], table)
-    originals = {name: model for name, model in named.items() if isinstance(model, Job)}
 
     written = {name: _as_written(model) for name, model in named.items()}
     keyed = isinstance(arguments["models"], Mapping | pd.Series)
@@ -139,6 +146,7 @@ def _jobs(arguments: dict[str, Any]) -> tuple[dict[Hashable, Job], list[str]]:
                 formula = parsed(model, table, settings["scheme"], *keys)
             jobs[name] = Job(formula, method=Method(), **settings)
     if jobs:
+        check_offsets(jobs, earlier)
         method = method_for_formulas(next(iter(jobs.values())), earlier.values())
         jobs = {name: replace(job, method=method) for name, job in jobs.items()}
     jobs = {name: jobs.get(name) or earlier[name] for name in named}

@@ -28,6 +28,10 @@ class StatsmodelsModel:
     counts: Any  # the same, for frequency weights
     family: str  # "gaussian", "logit", "probit", "poisson", "gamma" or "binomial" (shares)
     scope: Mapping[str, Any]  # the variables and functions that the formula took from its caller
+    cluster: tuple[
+        Any, ...
+    ]  # what its standard errors are clustered by, each given as `weights` is
+    notes: tuple[str, ...]  # on standard errors of a type that does not carry over
 
 
 def is_statsmodels(value: object) -> bool:
@@ -65,6 +69,7 @@ def from_statsmodels(result: Any) -> StatsmodelsModel:
     for name in ("offset", "exposure"):  # statsmodels holds the log of the exposure
         if (values := getattr(model, name, None)) is not None and np.any(values):
             formula += f" + offset({rows.code(name, values)})"
+    cluster, notes = _standard_errors(result, rows)
     return StatsmodelsModel(
         formula,
         rows.frame,
@@ -72,7 +77,25 @@ def from_statsmodels(result: Any) -> StatsmodelsModel:
         rows.weights(getattr(model, "freq_weights", None)),
         family,
         captured_variables(spec),
+        cluster,
+        notes,
     )
+
+
+def _standard_errors(result: Any, rows: "_Rows") -> tuple[tuple[Any, ...], tuple[str, ...]]:
+    """The clusters of a fit's covariance, or a note if regcv does not have its type."""
+    kind = getattr(result, "cov_type", "nonrobust")
+    if kind.lower() == "cluster":
+        groups = result.cov_kwds["groups"]
+        ways = pd.DataFrame(groups if isinstance(groups, pd.Series) else np.asarray(groups))
+        return tuple(rows.labels(way) for _, way in ways.items()), ()
+    if kind.lower() in ("nonrobust", "hc1"):
+        return (), ()
+    note = (
+        f"The statsmodels fit's {kind} standard errors do not carry over. regcv's are HC1, or "
+        "clustered with cluster=, or Newey-West or Driscoll-Kraay under Rolling."
+    )
+    return (), (note,)
 
 
 def _family(model: Any) -> str:
@@ -127,6 +150,14 @@ class _Rows:
             return None
         name = self._column_equal_to(values)
         return self._on_all_rows(values) if name is None else name
+
+    def labels(self, values: "pd.Series[Any]") -> Any:
+        """The name of a column that holds these labels, or else a number for each row's label."""
+        for name, column in sorted(self.frame.items(), key=lambda item: item[0] != values.name):
+            own = column[self.used]
+            if isinstance(name, str) and own.notna().all() and np.array_equal(own, values):
+                return name
+        return self._on_all_rows(pd.factorize(values)[0].astype(float))
 
     def code(self, name: str, values: Floats) -> str:
         """Code for an offset. If it comes from a column, new rows need only that column."""

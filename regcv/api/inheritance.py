@@ -74,6 +74,7 @@ def inherited(
 
     def moved(job: Job) -> Job:
         kept = {name: own for name in set(PER_MODEL) - passed if (own := getattr(job, name))}
+        kept |= {"notes": ()} if "cluster" in passed else {}  # they are about its standard errors
         return replace(job, **settings | kept, keep=None)
 
     return settings, {name: moved(job) for name, job in earlier.items()}, notes

@@ -105,7 +105,7 @@ class Result(Immutable, Displayed):
     @cached_property
     def notes(self) -> tuple[str, ...]:
         """What a careful reader must know: unseen levels, aliased columns, separation."""
-        return (*self._validation.notes, *self._own_notes())
+        return (*self._validation.job.notes, *self._validation.notes, *self._own_notes())
 
     def _own_notes(self) -> list[str]:
         """Notes on the measures that only this kind of result has."""

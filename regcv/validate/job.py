@@ -48,6 +48,7 @@ class Job:
     progress: bool = True
     keep: Mask | None = None  # if given, only these rows are used
     call: Call | None = None
+    notes: tuple[str, ...] = ()  # on standard errors that a statsmodels fit could not bring
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds no column that the call did not use."""
