@@ -55,7 +55,7 @@ class HeldOut:
             }
             validated = np.bincount(run.rows, minlength=n) > 0
             shown = validated & ((chunk.start + np.arange(n)) % stride == 0)
-            shown[largest(loss, validated, WORST_ROWS)] = True
+            shown[largest(loss.astype(float), validated, WORST_ROWS)] = True
             return [pd.DataFrame(table, design.index)[shown]]
 
         return pd.concat(self.run.reduce(part))
@@ -74,7 +74,7 @@ class HeldOut:
                 np.bincount(row[run.rows], values, len(first))
                 for values in (None, run.weights * run.losses, run.predicted)
             )
-            top = np.sort(largest(loss, count > 0, WORST_ROWS))
+            top = np.sort(largest(loss.astype(float), count > 0, WORST_ROWS))
             table = {
                 "observed": design.response[first[top]],
                 "predicted": predicted[top] / count[top],

@@ -209,6 +209,7 @@ def test_a_missing_part_gives_its_reason(data, monkeypatch):
         raise RegcvError("The rows are elsewhere.")
 
     monkeypatch.setattr(HeldOut, "table", property(refuse))
+    monkeypatch.setattr(HeldOut, "worst", refuse)
     monkeypatch.setattr(sandwich, "coefficient_covariance", refuse)
     assert report_text(cv_ols(F, data)).count("The rows are elsewhere.") == 4
 
