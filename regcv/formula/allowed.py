@@ -51,14 +51,14 @@ _PLAIN_SYNTAX = (
 
 
 def listed_name(value: Any) -> str | None:
-    """The name of a function or module in `FUNCTIONS`, or None if it is not there."""
+    """Return the name under which `FUNCTIONS` lists this function or module, or None."""
     return _NAMES.get(id(value))
 
 
 def first_forbidden(
     node: ast.AST, variables: Collection[Hashable], values: Mapping[str, Any]
 ) -> str | None:
-    """The first piece of some code that is not allowed, or None if all of it is.
+    """Return the text of the first part of some code that is not allowed, or None if all is.
 
     A name must be one of the data's `variables`, or have one of `values`, which are plain data or
     members of `FUNCTIONS`.

@@ -23,10 +23,11 @@ from regcv.formula.values import MISSING, Levels, new_labels
 def design_info(
     recipe: Recipe, columns: Ints | None = None, refusal: str | None = None
 ) -> "_DesignInfo":
-    """The terms of a recipe, or only what they have of the ascending `columns`.
+    """Describe the terms of a recipe to statsmodels, as a patsy `DesignInfo`.
 
-    A term that keeps only some of its columns becomes one numeric variable of the term's name.
-    With a `refusal`, the terms can be listed and tested, but evaluating them raises that message.
+    With `columns`, which are ascending, only those design columns are described. A term that keeps
+    only some of its columns becomes one numeric variable with the term's name. With a `refusal`,
+    the terms can be listed and tested, but evaluating them raises RegcvError with that message.
     """
     layout = recipe.layout
     kept = np.zeros(len(layout.names), bool)
@@ -60,7 +61,10 @@ def design_info(
 
 
 def linear_restrictions(given: Any, names: list[str]) -> tuple[Floats, Floats]:
-    """R and q of the restrictions R b = q, given as text, as a matrix or as a pair of arrays."""
+    """Return the matrix R and the vector q of linear restrictions R b = q on the coefficients.
+
+    `given` is text such as "x1 = x2", a matrix or a pair of arrays. `names` names the coefficients.
+    """
     found = patsy.DesignInfo(names).linear_constraint(given)
     return found.coefs, found.constants[:, 0]
 
@@ -75,7 +79,10 @@ def has_all_terms(spec: Any, formula: str) -> bool:
 
 
 def captured_variables(spec: Any) -> dict[str, Any]:
-    """The caller's variables that patsy kept for a model's terms. formulaic keeps none."""
+    """Return, by name, the user's variables that a statsmodels model's formula refers to.
+
+    Only patsy keeps them, so the dict is empty for a model that formulaic built.
+    """
     infos = spec.factor_infos.values() if isinstance(spec, patsy.DesignInfo) else ()
     return {
         name: namespace[name]
@@ -97,7 +104,7 @@ def _factor_info(factor: "_Factor", layout: Layout) -> Any:
 
 
 class _DesignInfo(patsy.DesignInfo):  # type: ignore[misc]
-    """It also has what statsmodels asks of the terms when it is set to formulaic."""
+    """patsy's `DesignInfo`, with two attributes that statsmodels expects under formulaic."""
 
     get_slice = patsy.DesignInfo.slice
 
@@ -160,7 +167,7 @@ class _Factor(patsy.EvalFactor):  # type: ignore[misc]
 
 
 class _PartOfTerm(_Factor):
-    """The columns of a term that `kept` marks."""
+    """Stands for a term of which only the columns marked in `kept` are in the model."""
 
     def __init__(self, name: str, recipe: Recipe, refusal: str | None, kept: Mask) -> None:
         super().__init__(name, recipe, refusal)

@@ -20,10 +20,11 @@ _SAMPLE = 32  # rows on which a candidate is tried before it is tried on all
 
 
 def find_constant(matrix: DesignMatrix, layout: Layout, fixed: Ints) -> Floats | None:
-    """A vector c with `matrix @ c == 1`, or None if there is none.
+    """Return a (q,) vector c for which `matrix @ c` is 1 in every row, or None if none is found.
 
-    `fixed` lists the columns that are the same in every split. Only they may combine freely: that
-    x and center(x) differ by a constant is an accident of the rows that center learned on.
+    `fixed` lists the columns that are the same in every split, and the general search uses only
+    those. Otherwise x and center(x) would be found to differ by a constant, which depends on the
+    rows that the mean was taken from.
     """
     constant = np.zeros(matrix.shape[1])
     if () in layout.terms:
@@ -63,7 +64,7 @@ def _giving_ones(coding: Coding) -> Floats:
 
 
 def _candidates(sample: Floats, layout: Layout, fixed: Ints) -> Iterator[tuple[slice, float]]:
-    """Runs of columns that may add up to a constant, each with one over that constant."""
+    """Yield (slice, multiplier) for adjacent columns that may sum to 1 / multiplier in each row."""
     for j in fixed[((sample == sample[0]).all(axis=0) & (sample[0] != 0))[fixed]]:
         yield slice(j, j + 1), 1 / sample[0, j]
     for sub in layout.subterms():  # such as a spline basis
@@ -84,7 +85,10 @@ def _candidates(sample: Floats, layout: Layout, fixed: Ints) -> Iterator[tuple[s
 
 
 def _any_combination(matrix: Floats, fixed: Ints) -> Floats | None:
-    """Any combination of the `fixed` columns that is 1, as when shares add up."""
+    """Return coefficients of the `fixed` columns that give 1 in every row, or None.
+
+    An example is a set of budget shares. It is tried on a sample of the rows first.
+    """
     n = len(matrix)
     if not 0 < len(fixed) < n - 1:  # with so few rows, one exists by chance and means nothing
         return None
@@ -94,7 +98,7 @@ def _any_combination(matrix: Floats, fixed: Ints) -> Floats | None:
 
 
 def _regress_ones(matrix: Floats, fixed: Ints) -> Floats | None:
-    """The coefficients of 1 on the `fixed` columns, if the fit is exact."""
+    """Regress a column of ones on the `fixed` columns. Returns (q,) coefficients if exact."""
     gram = (matrix.T @ matrix)[np.ix_(fixed, fixed)]
     scale = np.sqrt(np.diag(gram))
     scale[scale == 0] = 1.0

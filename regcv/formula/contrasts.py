@@ -27,7 +27,7 @@ def is_treatment(contrast: Any) -> bool:
 
 
 def coding_of(name: str, contrast: Any, levels: tuple[Any, ...], full: bool) -> Coding:
-    """The full or the reduced coding of the factor called `name`."""
+    """Return the coding of the factor `name`: a column for each level if `full`, else one fewer."""
     if len(levels) > MAX_CONTRAST_LEVELS and not is_treatment(contrast):
         raise RegcvError(
             f"{name} has {len(levels):,} levels, past the limit of {MAX_CONTRAST_LEVELS:,} for a "
@@ -46,7 +46,7 @@ def coding_of(name: str, contrast: Any, levels: tuple[Any, ...], full: bool) -> 
 def coding_of_subset(
     contrast: Any, levels: tuple[Any, ...], present: Mask, full: bool
 ) -> Coding | None:
-    """The coding of the levels that are present, or None if the contrast needs the others."""
+    """Return the coding of the `present` levels alone, or None if the contrast needs the others."""
     if type(contrast) is patsy.Poly and contrast.scores is not None:
         contrast = patsy.Poly(np.asarray(contrast.scores)[present])
     if type(contrast) is patsy.Sum and contrast.omit in compress(levels, ~present):

@@ -23,7 +23,10 @@ _ROWS_SCREENED = 40  # on how many rows two columns are compared before all rows
 
 
 def reads_other_rows(expression: Expression, table: Table, reading: Reading, rows: Ints) -> bool:
-    """Whether some of the `rows` get another value when they are evaluated without the rest."""
+    """Whether an expression's value in one row depends on other rows, as `x - x.mean()` does.
+
+    It is evaluated again on a few of the `rows` alone, and compared with its values in `reading`.
+    """
     for lag in expression.program.variables:
         if isinstance(lag, Lag) and not lag.of.program.elementwise:
             lagged = Expression(lag.of.code, lag.of.program)
@@ -60,10 +63,11 @@ def reads_other_rows(expression: Expression, table: Table, reading: Reading, row
 def check_leaks(
     formula: Formula, expressions: Mapping[str, Expression], table: Table, rows: Ints
 ) -> list[str]:
-    """Refuse regressors that, between them, see all that their own row's response is made of.
+    """Raise RegcvError if the regressors use every variable of their own row's response.
 
-    So `y ~ y.shift(1)` passes and `y ~ np.log(y)` does not. Seeing a part, as in
-    `I(y / pop) ~ pop`, is right or wrong by what is known in advance, so a note is returned.
+    So `y ~ y.shift(1)` passes and `y ~ np.log(y)` does not. Using only some of the variables, as in
+    `I(y / pop) ~ pop`, is legitimate if they are known before the response is. Returns a list with
+    a note that says so, or else an empty list.
     """
     code = formula.response
     response = expressions.get(code) or column_expression(code, formula.columns[code])
@@ -90,7 +94,8 @@ def check_leaks(
     if code in sharing or (readers and all(readers.values())):
         seen_by = dict.fromkeys(c for found in readers.values() for c in found)
         _refuse_own_response(code, ", ".join(seen_by) or code)
-    # A part that is dated before the rest, as in I(y - lag(y, 1)), is certainly known first.
+    # Warn only of the response's latest variables. An earlier one, such as the lag in I(y - lag(y,
+    # 1)), is certainly known before the response.
     latest = min((k for _, k in parts), default=0)
     culprits = dict.fromkeys(
         c
@@ -115,10 +120,10 @@ def _refuse_own_response(response: str, through: str) -> NoReturn:
 
 
 def _refuse_copies(formula: Formula, response: Expression, table: Table, rows: Ints) -> None:
-    """Refuse a column that a response from the caller's scope is a copy of.
+    """Raise RegcvError if the response, given as an outside array, equals a regressor column.
 
-    With a dot, which adds columns unasked, the same goes for a column of which the response is a
-    monotonic function, such as its log.
+    A `.` adds columns that the user did not name. So with a `.`, a column is also refused if the
+    response is a monotonic function of it, such as its log.
     """
     few = rows[:: len(rows) // _ROWS_SCREENED + 1]
     any_function = formula.has_dot and len(rows) >= _ROWS_SCREENED // 2
@@ -179,13 +184,13 @@ def _differs(expected: Any, evaluate: Callable[[], Any]) -> bool:
 
 
 def _sizes(values: Any) -> Any:
-    """The first column of an `_array` as numbers, which differ wherever its values do."""
+    """Return the first column of a 2-D array as numbers, with labels replaced by integer codes."""
     first = values[:, 0]
     return np.nan_to_num(first) if first.dtype == float else pd.factorize(first)[0]
 
 
 def _array(result: Any) -> Any:
-    """A result as (n, columns) of floats or objects."""
+    """Convert what some code returned to an (n, columns) array of floats or objects."""
     while isinstance(result, C):
         result = result.data
     values = np.asarray(result)

@@ -50,9 +50,9 @@ class ColumnType:
         return cls(kinds.get(dtype.kind, "other"))
 
     def convert(self, name: str, column: "pd.Series[Any]", *, computed: bool) -> "pd.Series[Any]":
-        """A new column in this type, as far as its values allow.
+        """Return a column of new data converted to this type, as far as its values allow.
 
-        `computed` says that code reads the column, and that it is not merely a factor.
+        Pass `computed=True` if the column is used inside an expression, and not just as a term.
         """
         if self.kind == "category":
             return self._categorical(name, column, computed)

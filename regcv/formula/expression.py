@@ -23,7 +23,11 @@ Variables = Mapping[Hashable, Any]
 
 @dataclass(frozen=True, eq=False)
 class Reading:
-    """The values of a program's inputs on every row of a table, by the inputs' numbers."""
+    """The parts of one expression that learn nothing from the data, evaluated on every row.
+
+    These parts are called its inputs, and are numbered. In `center(np.log(x))`, input 0 is
+    `np.log(x)`.
+    """
 
     inputs: dict[int, Any]  # those with one value a row
     constants: Captured  # the others, such as the knots in bs(x, knots=x.quantile([0.5]))
@@ -33,7 +37,7 @@ class Reading:
 
 @dataclass(frozen=True, eq=False)
 class Expression:
-    """A factor's code, with the state of its transforms and what is known of how it behaves."""
+    """One expression of a formula, such as `center(x)`, with what its transforms have learned."""
 
     code: str
     program: Program
@@ -48,7 +52,7 @@ class Expression:
         return self.program.outer is not None
 
     def variables(self, table: Table) -> dict[Hashable, Any]:
-        """The values of the variables that the code reads."""
+        """Return, by name, the table's values of each variable that the code reads."""
         return {name: table[name] for name in self.program.variables}
 
     def read(self, variables: Variables, index: "pd.Index[Any]") -> Reading:
@@ -108,7 +112,7 @@ class Expression:
         return replace(self, transforms=transforms, variation=variation), result
 
     def apply(self, inputs: dict[int, Any]) -> Any:
-        """The factor's result, from transforms that are already learned."""
+        """Return the expression's values on these `inputs`, using the learned transforms."""
         return self._outer(inputs, lambda slot, _: self.transforms[slot].transform)
 
     def _read(
@@ -156,7 +160,10 @@ class Expression:
         return Reading(inputs, constants, absent, undefined)
 
     def _outer(self, inputs: dict[int, Any], learner: Callable[[int, Any], Any]) -> Any:
-        """Run the outer code. `learner` gives the function that stands in for each transform."""
+        """Evaluate the part of the code that contains learned transforms, from its `inputs`.
+
+        `learner(number, function)` returns the function to call in place of each transform.
+        """
         assert self.program.outer is not None
         index = pd.RangeIndex(len(next(iter(inputs.values()))))
         given = {j: relabel(value, index) for j, value in inputs.items()} | self.constants
@@ -170,7 +177,7 @@ class Expression:
         return self._one_a_row(self._run(self.program.outer, hooks, inputs), index)
 
     def _run(self, source: str, hooks: dict[str, Any], operands: Mapping[Any, Any]) -> Any:
-        """Run a part of the program. If it fails, look among the `operands` for the cause."""
+        """Evaluate `source` and return its value. On failure, check `operands` for misread text."""
         scope = self.program.scope
         try:
             with np.errstate(all="ignore"):
@@ -189,7 +196,10 @@ class Expression:
             raise RegcvError(f"{self.code} could not be evaluated. {cause}") from error
 
     def _one_a_row(self, result: Any, index: "pd.Index[Any]") -> Any:
-        """A result in the order of `index`. It is refused unless it has a value for each row."""
+        """Return `result` in the order of `index`.
+
+        Raises RegcvError unless it has one value a row.
+        """
         if isinstance(result, C):
             return replace(result, data=self._one_a_row(result.data, index))
         if not pd.api.types.is_list_like(result) and not self.program.variables:
@@ -201,7 +211,7 @@ class Expression:
 
 
 def column_expression(code: str, name: Hashable) -> Expression:
-    """An expression that just gives a column, for where a column is to be treated like code."""
+    """Return an `Expression` whose value is the column `name`, so it can be treated like code."""
     return Expression(code, Program((name,), (name,), Captured()))
 
 
@@ -221,7 +231,7 @@ def relabel(value: Any, index: "pd.Index[Any]") -> Any:
 
 
 def _added(value: Any) -> Any:
-    """An operand of + or -, with booleans as 0 and 1."""
+    """Return an operand of + or - with booleans as 0 and 1, so that True + True is 2."""
     is_boolean = getattr(getattr(value, "dtype", None), "kind", None) == "b"
     if not is_boolean:
         return value

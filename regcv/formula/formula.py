@@ -123,7 +123,7 @@ class Formula:
 
     @property
     def logged(self) -> str | None:
-        """The code of y, if the response is `np.log(y)`."""
+        """The text inside the brackets if the response is `np.log(...)`, and otherwise None."""
         if self.response not in self.programs:
             return None
         call = ast.parse(self.response, mode="eval").body
@@ -138,7 +138,11 @@ class Formula:
 
 
 class _Factors:
-    """Collects the factors that the parser meets. A column has one code, however it is spelled."""
+    """Collects the variables and expressions that the parser meets in a formula.
+
+    Each is identified by its text, called its code. A column keeps one code however it is written,
+    so `x` and `Q("x")` are the same.
+    """
 
     def __init__(
         self, columns: Iterable[Hashable], scope: Mapping[str, Any], time: Hashable | None
@@ -156,7 +160,7 @@ class _Factors:
         self.outside_dot.update(levels)
 
     def offsets(self, tokens: list[str]) -> tuple[str, ...]:
-        """The codes of the offsets among the tokens. Their columns are left out of the dot."""
+        """Return the text of each offset() among the tokens, and exclude its columns from `.`."""
         codes = dict.fromkeys(code for t in tokens if _OFFSET.match(t) for code in self.of(t))
         for code in codes:
             if self.programs[code].outer is not None:
@@ -168,7 +172,7 @@ class _Factors:
         return tuple(codes)
 
     def response(self, tokens: list[str]) -> str:
-        """The code of the response. The columns that it is made of are left out of the dot."""
+        """Return the text of the response, and exclude the columns that it uses from `.`."""
         while tokens[0] == "(" and tokens[-1] == ")" and len(tokens) == 3:
             tokens = tokens[1:-1]
         if len(tokens) != 1 or tokens[0] == ".":
@@ -195,7 +199,7 @@ class _Factors:
         return code
 
     def of(self, atom: str) -> list[str]:
-        """The codes of the factors that one token stands for: several for a dot or a lag range."""
+        """Return the text of each variable in a token: several for `.` or a range of lags."""
         if atom == ".":
             names = [name for name in self.known if name not in self.outside_dot]
             return [self.codes.setdefault(name, spell(name)) for name in names]
@@ -217,7 +221,7 @@ class _Factors:
 
 
 def _with_k(code: str, k: int) -> str:
-    """A call of lag() or lead() with one number of periods in place of its range."""
+    """Return the text of a lag() or lead() call with its range of periods replaced by `k`."""
     call = ast.parse(code, mode="eval").body
     assert isinstance(call, ast.Call)
     old = next((keyword.value for keyword in call.keywords if keyword.arg == "k"), None)

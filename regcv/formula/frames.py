@@ -16,7 +16,7 @@ _Pandas = TypeVar("_Pandas", bound="pd.Series[Any] | pd.DataFrame")
 
 
 def detached(values: _Pandas) -> _Pandas:
-    """A Series or frame that shares no later change with the original.
+    """Return a copy of a Series or frame, so that changing either leaves the other alone.
 
     From pandas 3 on this copies no data, since pandas then copies whatever is about to be changed.
     """
@@ -29,7 +29,7 @@ def is_partitioned(data: Any) -> bool:
 
 
 def needs_all_rows(what: str) -> NoReturn:
-    """Refuse something that cannot be done one Dask partition at a time."""
+    """Raise RegcvError to say that `what` cannot be done one Dask partition at a time."""
     raise RegcvError(
         f"{what} needs all rows in memory, and a Dask frame is never gathered. If it fits, pass "
         "data.compute(); otherwise pass a sample, such as data.sample(frac=0.01).compute()."
@@ -68,7 +68,7 @@ def index_labels(data: Any) -> list[Hashable]:
 
 
 def as_frame(data: Any, columns: Iterable[Hashable] | None = None) -> pd.DataFrame:
-    """The data as a pandas frame that later changes to the original do not reach.
+    """Return the data as a pandas frame that is unaffected by later changes to the original.
 
     With `columns`, only those of them that the data has are read, in the data's order.
     """

@@ -23,7 +23,7 @@ from regcv.formula.transforms import Variation
 def terms_to_relearn(
     layout: Layout, variations: Mapping[str, Variation], invariance: Invariance, has_constant: bool
 ) -> list[Term]:
-    """The terms whose columns, if learned on other rows, would change the predictions.
+    """Return the terms that must be rebuilt on each training set to get the right predictions.
 
     `variations` says how each learned factor changes with its rows. `invariance` says what the fit
     depends on: the "span" of the columns, each column up to shift and "scale", or the exact
@@ -31,7 +31,8 @@ def terms_to_relearn(
     """
     if not variations:
         return []
-    # A contrast with too few columns does not span its factor's margins, so it is like a number.
+    # A factor whose contrast has too few columns to give each level its own effect is treated like
+    # a numeric variable. `complete` holds the other factors.
     complete = {
         code
         for code, factor in layout.factors.items()

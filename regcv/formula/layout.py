@@ -40,7 +40,7 @@ class Factor:
 
     name: str
     levels: tuple[Any, ...]
-    codings: dict[bool, Coding]  # those in use, by whether they are full
+    codings: dict[bool, Coding]  # its codings: True for the full one, False for the reduced one
     _given: Captured  # holds the contrast, which may be an object that plain pickle refuses
 
     @property
@@ -68,7 +68,7 @@ class Layout:
     widths: dict[str, int]  # of the numeric factors that have several columns
 
     def subterms(self, terms: Iterable[Term] | None = None) -> list[Subterm]:
-        """The subterms of some terms, or of all."""
+        """Return the subterms of `terms`, or of all terms, as one list."""
         chosen = self.terms.values() if terms is None else (self.terms[term] for term in terms)
         return [subterm for subterms in chosen for subterm in subterms]
 
@@ -77,13 +77,13 @@ class Layout:
         return self.factors[code].codings[subterm.full[code]]
 
     def is_wide(self, subterm: Subterm) -> bool:
-        """Whether a subterm is stored as a categorical block, unless there are few rows."""
+        """Whether a subterm has enough dummies to be stored as level numbers, given enough rows."""
         return (
             bool(subterm.full) and prod(self.coding(subterm, f).width for f in subterm.full) >= WIDE
         )
 
     def by_factor(self, values: Floats) -> dict[str, Floats]:
-        """Split (..., levels) values, which list the levels of one factor after another."""
+        """Split (..., levels) values, listed factor after factor, into a dict by factor."""
         parts, start = {}, 0
         for code, factor in self.factors.items():
             parts[code] = values[..., start : start + len(factor.levels)]
@@ -91,7 +91,7 @@ class Layout:
         return parts
 
     def shape(self, subterm: Subterm) -> list[int]:
-        """How many columns each of a subterm's factors brings."""
+        """Return the number of columns of each factor in a subterm. Their product is its width."""
         return [
             self.coding(subterm, f).width if f in subterm.full else self.widths.get(f, 1)
             for f in subterm.factors
@@ -105,7 +105,7 @@ def term_name(term: Term) -> str:
 def lay_out(
     terms: Iterable[Term], levels: Mapping[str, Levels], widths: dict[str, int], n: int
 ) -> Layout:
-    """Choose the columns of `terms`, and refuse them if a design of `n` rows is past the limits.
+    """Return the `Layout` of `terms`. Raises RegcvError if `n` rows of it would be too large.
 
     `levels` has the categorical factors, and `widths` the numeric ones with several columns.
     """
@@ -147,9 +147,10 @@ _ONE_COLUMN: list[dict[str, bool]] = [{}]  # the plan of a plain product of numb
 
 
 def _plan(terms: Iterable[Term], levels: Mapping[str, Levels], widths: dict[str, int]) -> _Plan:
-    """The terms in patsy's order, and for each of their subterms which factors are full.
+    """Return the terms in patsy's order, each with a dict for each of its subterms.
 
-    Only terms with the same numeric factors can repeat each other, so those are coded together.
+    The dict says whether each categorical factor is fully coded. Only terms with the same numeric
+    factors can be redundant with each other, so those are coded together.
     """
     special = levels.keys() | widths.keys()
     buckets: dict[Term, list[Term]] = {(): []}
@@ -176,7 +177,7 @@ def _plan(terms: Iterable[Term], levels: Mapping[str, Levels], widths: dict[str,
 def _refuse_oversize(
     plan: _Plan, levels: Mapping[str, Levels], widths: dict[str, int], n: int
 ) -> None:
-    """Count the columns, and the numbers stored for each row, before any is named or built."""
+    """Raise RegcvError if the design would have too many columns or take too much memory."""
     columns = {term: 1 for term, choices in plan.items() if choices is _ONE_COLUMN}
     stored = dict(columns)
     for term in plan.keys() - columns.keys():

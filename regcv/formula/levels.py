@@ -17,9 +17,10 @@ _WHOLE_NUMBER = re.compile(r"(-?\d{1,40})(\.0*)?")
 
 
 def settle_levels(found: Levels) -> Levels:
-    """A factor with only the levels that occur.
+    """Return the factor without its unused levels, after checking that it is a plausible factor.
 
-    Text that neither C() nor a Categorical declares to be a factor has to look like one.
+    Too many levels are refused. So is text that is nearly unique to each row or has one level
+    spelled in two ways, unless C() or a Categorical declares it to be a factor.
     """
     levels = without_unused(found)
     name, n, count = levels.name, len(levels.values), len(levels.labels)
@@ -90,13 +91,13 @@ def level_notes(factors: Mapping[str, Levels]) -> Iterator[str]:
         if not levels.declared:
             if blank := [x for x in labels if str(x).strip().casefold() in _PLACEHOLDERS]:
                 yield f"{code} has {some(blank)} as a level. If that means missing, set it to NaN."
-        # A Categorical may have come from read_csv, whereas C() is the user's own word.
+        # A Categorical may come from read_csv unchecked, whereas writing C() is deliberate.
         elif not code.startswith("C(") and (alike := _spelled_alike(levels)):
             yield f"{code} has separate levels that differ only in case or spaces: {some(alike)}."
 
 
 def _spelled_alike(levels: Levels) -> list[Any]:
-    """The labels that share their standard spelling with another, with those alike adjacent."""
+    """Return the labels that differ from another only in spelling, such as "a" and "A", grouped."""
     if levels.labels.dtype != object:
         return []
     labels = levels.labels.tolist()

@@ -17,19 +17,20 @@ from regcv.linalg.coding import Coding
 from regcv.linalg.rows import SPARSE_COLUMNS
 
 _NUMBERS_A_TASK = 1 << 20  # how much of one subterm a thread fills at a time
-# A wide subterm with fewer numbers than this is quicker as dense columns. One that makes moments
-# sparse is always a block, so that the moments of small and large partitions can be added.
+# A subterm with many dummies but fewer numbers than this is quicker as dense columns. One with
+# SPARSE_COLUMNS or more is always stored as level numbers, so that small and large partitions give
+# moments of the same kind, which can be added.
 _SMALLEST_BLOCK = 1 << 18
 
 
 def assemble(
     layout: Layout, subterms: Sequence[Subterm], block: Complete, shares: Mapping[str, Floats] = {}
 ) -> DesignMatrix:
-    """The columns of `subterms` side by side, from the factors' values in `block`.
+    """Build the design matrix of `subterms`, from the variables' values in `block`.
 
-    The result is an array in Fortran order, or a `BlockMatrix` if some subterm is large. For a
-    factor in `shares`, code -1 is a new level, whose columns are those of the known levels
-    averaged with these shares.
+    Returns an (n, columns) array in Fortran order, or a `BlockMatrix` if some subterm has many
+    dummies. `shares` gives the proportions of the known levels of some factors. In those, level
+    number -1 is a new level, and gets the weighted average of the known levels' columns.
     """
 
     def is_block(subterm: Subterm) -> bool:
@@ -78,7 +79,7 @@ def _categorical(
 def _dense(
     layout: Layout, subterms: Sequence[Subterm], block: Complete, shares: Mapping[str, Floats]
 ) -> Floats:
-    """The columns of `subterms` as the rows of an array."""
+    """Return the columns of `subterms` as a dense (columns, n) array."""
     n, table = len(block), block.table
     out = np.empty((sum(subterm.stop - subterm.start for subterm in subterms), n))
     tasks: list[Callable[[], None]] = []
@@ -118,11 +119,11 @@ def _dense(
     return out
 
 
-_Part = tuple[int, Callable[[int], Floats]]  # how many columns a factor has, and each by number
+_Part = tuple[int, Callable[[int], Floats]]  # a factor's width, and a function that gives column j
 
 
 def _coded_column(coding: Coding, codes: Ints, shares: Floats | None, j: int) -> Any:
-    """Column j of a categorical factor. Code -1 gets the average that `shares` weighs."""
+    """Return a factor's column j on each row. A new level (-1) gets the `shares`-weighted mean."""
     if shares is None:
         return coding.column(j, codes)
     by_level = coding.column(j, np.arange(coding.levels))
@@ -143,7 +144,7 @@ def _fill(out: Floats, first: int, parts: list[_Part]) -> None:
 
 
 def with_missing_rows(matrix: DesignMatrix, usable: Mask) -> DesignMatrix:
-    """Spread a matrix over the `usable` rows of a longer one. The other rows predict NaN."""
+    """Return the matrix lengthened to `len(usable)` rows, with NaN where `usable` is False."""
 
     def spread_out(values: Any, missing: float) -> Any:
         longer = np.full((*values.shape[:-1], len(usable)), missing, values.dtype)

@@ -19,7 +19,7 @@ def spell(column: Hashable) -> str:
 
 
 def is_bare(name: str) -> bool:
-    """Whether Python reads this name as a variable, and as this very name."""
+    """Whether a formula can write this column name without Q()."""
     plain = name.isidentifier() and name not in _RESERVED
     return plain and (name.isascii() or unicodedata.is_normalized("NFKC", name))
 

@@ -57,7 +57,7 @@ _ACROSS_ROWS = re.compile(
 
 
 def checksum(response: Floats) -> int:
-    """A fingerprint of the response, which shows whether a partition's rows changed order."""
+    """Return a checksum of the response, to detect that a partition's rows changed order."""
     if ((response == response.min()) | (response == response.max())).all():
         response = (response == response[0]).astype(float)  # the same however classes are coded
     return zlib.crc32(np.ascontiguousarray(response).data)
@@ -84,7 +84,7 @@ class Survey:
     sample: pd.DataFrame
     keys: pd.DataFrame  # a row for each combination of the key columns
     key_rows: Ints  # and how many rows have it
-    # By factor, the points that stand for the input of a transform such as center().
+    # For each transform such as center(x), a few weighted points with the same moments as x.
     quadratures: dict[str, Quadrature] = field(default_factory=dict)
 
 
@@ -112,7 +112,10 @@ class Reader:
                     )
 
     def survey(self, frame: pd.DataFrame, share: float) -> Survey:
-        """The first pass over one partition, which supplies this `share` of the sample."""
+        """Count one partition's usable rows and sample them. Returns a `Survey`.
+
+        `share` is the fraction of `SAMPLE_ROWS` that this partition should supply.
+        """
         key_columns, passed = reserved_columns(frame, *self.keys.values()), len(frame)
         unused: dict[str, int] = {}
         if self.counts is not None:
@@ -154,7 +157,10 @@ class Reader:
         )
 
     def _check(self, evaluation: Evaluation, block: Complete, rows: Ints) -> dict[str, Quadrature]:
-        """Refuse what one partition shows to be wrong, and summarise its transforms' inputs."""
+        """Raise RegcvError if a term reads other rows, or has values too large to square.
+
+        Returns, for each transform such as center(x), weighted points with the same moments as x.
+        """
         formula, quadratures = self.formula, {}
         for code, expression in evaluation.expressions.items():
             if not expression.stateful:
@@ -249,7 +255,7 @@ class Reader:
 
 
 class _PartialDesign(Design):
-    """The design of some of the rows, from which no training set's transforms can be learned."""
+    """The design of part of a Dask frame. It refuses terms that each training set must relearn."""
 
     def relearned(self, invariance: Invariance) -> tuple[str, ...]:
         for term in super().relearned(invariance):
@@ -263,7 +269,7 @@ class _PartialDesign(Design):
 
 @dataclass(frozen=True, eq=False)
 class Outline:
-    """What is known of the whole design, whose rows are never all in memory."""
+    """The columns, levels and row counts of a Dask frame's design, without all of its rows."""
 
     model: Design  # of the sample, but with the whole frame's `dropped` and `rows_dropped`
     keys: dict[str, Codes]  # of each partition's combinations of keys, not of rows
@@ -271,7 +277,7 @@ class Outline:
     key_rows: Ints
 
     def renumbered(self, role: str, key: Codes) -> Codes:
-        """One partition's key, with its labels numbered as in the whole frame."""
+        """Return one partition's key column, such as its groups, numbered as in the whole frame."""
         labels = self.keys[role].labels
         known, found = (pd.Index(each, tupleize_cols=False) for each in (labels, key.labels))
         return Codes(key.name, known.get_indexer(found)[key.values], labels)
@@ -303,7 +309,10 @@ def _response(value: Value, classes: tuple[Any, Any] | None) -> Floats:
 
 
 def _leniently(code: str, result: Any) -> Value:
-    """Read all text as levels. Only the whole frame can tell whether it is numbers in disguise."""
+    """Like `interpret`, but accept as levels a column that it would refuse.
+
+    Only the whole frame can show whether text is really numbers or dates.
+    """
     try:
         return interpret(code, result)
     except RegcvError:
@@ -314,7 +323,7 @@ def _leniently(code: str, result: Any) -> Value:
 
 
 def _first_rows(codes: Ints) -> Ints:
-    """The first row of each code that occurs, in the order of the codes."""
+    """Return the position at which each distinct code first occurs, in the order of the codes."""
     first = np.full(codes.max(initial=-1) + 1, -1)
     first[codes[::-1]] = np.arange(len(codes))[::-1]
     return first[first >= 0]

@@ -20,14 +20,17 @@ from regcv.formula.transforms import MAX_BASIS, FromMoments, OrthogonalPolynomia
 
 
 class Quadrature(NamedTuple):
-    """A few points that stand for a column."""
+    """A few weighted points whose low-order moments equal those of a column."""
 
     points: Floats
     counts: Floats  # how many rows each point stands for; not whole numbers in general
 
 
 def summarise(expression: Expression, inputs: dict[int, Any]) -> Quadrature | None:
-    """Points from which a factor can be learned, or None unless moments are all that it needs."""
+    """Return a `Quadrature` of the input of center(), standardize() or poly().
+
+    Returns None for any other expression, since it may depend on more than its input's moments.
+    """
     if not expression.program.single_call or len(inputs) > 1 or np.ndim(inputs[0]) > 1:
         return None
     transform = expression.learn(inputs, None)[0].transforms[0]

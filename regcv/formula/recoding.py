@@ -26,7 +26,10 @@ from regcv.linalg.recoding import CANCELLED, RecodedTerm, Recoding
 
 
 def needs_recoding(layout: Layout, level_weights: Floats) -> Mask:
-    """Which of S training sets may need a recoding, from their (S, levels) weights of levels."""
+    """Return an (S,) mask of the training sets whose absent levels may change the contrasts.
+
+    `level_weights` is (S, levels): each set's total weight at each level of each factor.
+    """
     needed = np.zeros(level_weights.shape[:-1], bool)
     for factor, weights in _by_factor(layout, level_weights):
         for coding in factor.codings.values():
@@ -40,7 +43,11 @@ def needs_recoding(layout: Layout, level_weights: Floats) -> Mask:
 
 
 def recoding(layout: Layout, level_weights: Floats) -> Recoding | None:
-    """T for a training set with these (levels,) weights, or None if the design's columns serve."""
+    """Return the `Recoding` from the design's columns to those a training set alone would have.
+
+    `level_weights` has the set's total weight at each level of each factor. Returns None if the
+    columns need no change.
+    """
     changes = {
         (factor.name, full): change
         for factor, weights in _by_factor(layout, level_weights)

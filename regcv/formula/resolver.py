@@ -22,9 +22,11 @@ _LAG_PARAMETERS = ("x", "k", "time", "by")
 
 
 class Resolver(ast.NodeTransformer):
-    """Rewrites each column and lag as `_column(i)`, and captures the value of every other name.
+    """Rewrites an expression's syntax tree so that each column and lag becomes `_column(i)`.
 
-    `time` is the name that a lag uses by default, and `translate` makes a program of an argument.
+    Every other name is *captured*: its present value in the caller's scope is stored in `captured`.
+    `time` names the default time variable of lag(), and `translate` turns the text of a lag's
+    argument into a `Program`.
     """
 
     def __init__(
@@ -86,7 +88,7 @@ class Resolver(ast.NodeTransformer):
         return hasattr(self.callee(node), "__patsy_stateful_transform__")
 
     def is_elementwise(self, node: ast.AST) -> bool:
-        """Whether this one step is known to give each row a value from that row alone."""
+        """Whether this node, apart from its children, is known to work on each row separately."""
         if isinstance(node, ast.Name):  # a Series from elsewhere would be matched by its index
             return not isinstance(self._value(node), pd.Series | pd.DataFrame)
         if isinstance(node, ast.Attribute):
@@ -137,7 +139,7 @@ class Resolver(ast.NodeTransformer):
         return name
 
     def _capture_if(self, node: ast.expr, kind: type) -> bool:
-        """Capture a name if its value in the scope is of this kind, and say whether it was."""
+        """If `node` is a name whose value is of type `kind`, store that value and return True."""
         if not isinstance(node, ast.Name) or node.id in self._local:
             return False
         try:
@@ -152,9 +154,11 @@ class Resolver(ast.NodeTransformer):
         return True
 
     def _part_of_an_object(self, node: ast.expr) -> ast.expr | None:
-        """Capture code such as `frame["y"]` or `fit.resid` by its value, under its own text.
+        """Store the value of code such as `frame["y"]` or `fit.resid`, and return a node reading
+        it.
 
-        Capturing the object itself would put all of its data into every pickled result.
+        Returns None for any other code. Storing the whole object would put all of its data into
+        every pickled result.
         """
         root = node
         while isinstance(root, ast.Attribute | ast.Subscript | ast.Call):
@@ -225,7 +229,7 @@ class Resolver(ast.NodeTransformer):
         return periods[0] if isinstance(k, int | np.integer) else periods
 
     def _argument(self, node: ast.expr) -> Argument:
-        """An argument of a lag that has a value for each row. A column's name may be in quotes."""
+        """Translate lag()'s `x`, `time` or `by`, each an expression or a column's quoted name."""
         quoted = isinstance(node, ast.Constant) and isinstance(node.value, str)
         code = spell(ast.literal_eval(node)) if quoted else ast.unparse(node)
         program = self._translate(code)

@@ -28,10 +28,10 @@ def numeric_response(code: str, value: Value) -> Floats:
 def binary_response(
     code: str, value: Value, rows: Ints | None, gaps: Mapping[str, Mask], positive: Any
 ) -> tuple[Floats, tuple[Any, Any]]:
-    """The response on `rows` as 0 and 1, and the classes that those stand for.
+    """Return the response on `rows` coded as 0 and 1, and the pair (class of 0, class of 1).
 
-    `value` covers the dropped rows too, and `gaps` says why each was dropped, so that the message
-    can name the cause if a whole class went with them.
+    `value` covers the dropped rows too, and `gaps` marks those by cause, so that the error can name
+    the cause if a whole class was dropped.
     """
     levels = (
         value if isinstance(value, Levels) else as_levels(code, pd.Series(_single(code, value)))
@@ -71,7 +71,7 @@ def binary_response(
 
 
 def _other_family(values: list[Any]) -> str:
-    """Advice for a response with many values, if they could be proportions or counts."""
+    """Return advice to use cv_glm if the values could be proportions or counts; else no text."""
     if not all(isinstance(value, Real) and not value < 0 for value in values):
         return ""
     if max(values) <= 1:

@@ -37,7 +37,7 @@ def own_version(value: Any) -> Any:
 
 
 def look_up(name: str, scope: Mapping[str, Any], *, called: bool) -> Any:
-    """The value that a name has now, copied if it could change later. Raises KeyError if none.
+    """Return a name's value in `scope` or `BUILT_IN`, copied if it is mutable, or raise KeyError.
 
     For a name that is `called`, a variable such as `scale = 2` does not hide the function.
     """

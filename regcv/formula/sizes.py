@@ -26,7 +26,7 @@ def check_sizes(
     *,
     too_small: bool = True,
 ) -> None:
-    """Check every column that `terms` will build, and the factors on the response's scale.
+    """Raise RegcvError if a column of `terms`, a response or an offset is of extreme magnitude.
 
     `squares` has the sums of squares that are already known, by factor. Pass `too_small=False` for
     a part of the rows, since the others may hold values of an ordinary size.
@@ -35,7 +35,7 @@ def check_sizes(
     for code in responses:
         if code in numbers or code in block.plain:
             check_size(code, np.asarray(block[code]), LARGEST_RESPONSE, too_small)
-    # A product of factors that are each within this bound of 1 is within the limit.
+    # If every variable lies between 1 / bound and bound, their products are within the limit.
     bound = 1e100 ** (1 / max(map(len, terms), default=1))
     low, high = len(block.table) / bound**2, bound**2
     extreme = {code for code, square in squares.items() if not low < square < high}

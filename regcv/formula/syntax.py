@@ -22,13 +22,17 @@ _THRESHOLDS = frozenset(
 _THRESHOLDS |= {"greater", "greater_equal", "less", "less_equal"}
 _MAKES_LABELS = ("astype", "isin", "map", "replace", "apply")
 _BIT_OPERATORS = (ast.BitAnd, ast.BitOr, ast.RShift)
-_READERS = ("_column", "_single", "_exact")  # in increasing order of what they leave unconverted
+# these read a column as float64; keep float32; keep float32 and integers
+_READERS = ("_column", "_single", "_exact")
 
 
 def translate(
     code: str, columns: Collection[Hashable], scope: Mapping[str, Any], time: Hashable | None = None
 ) -> Program:
-    """The program for `code`. `time` names the variable that `lag()` and `lead()` default to."""
+    """Translate the text of one expression into a `Program`, which can evaluate it on data.
+
+    `time` names the variable that `lag()` and `lead()` use by default.
+    """
     try:
         tree = ast.parse(code, mode="eval").body
     except SyntaxError as error:
@@ -71,7 +75,10 @@ def translate(
 
 
 class _Splitter(ast.NodeTransformer):
-    """Takes out, as inputs, the largest parts of the code that read data and learn nothing."""
+    """Splits an expression into its learned transforms and the `inputs` that they are given.
+
+    For example, `center(np.log(x))` has the input `np.log(x)`, which is the same in every split.
+    """
 
     def __init__(self, names: Resolver) -> None:
         self.inputs: list[str] = []
@@ -110,7 +117,7 @@ def _keep_dtypes(tree: ast.expr, names: Resolver) -> None:
     """
 
     def read_as(reader: str, node: ast.AST, *, through: tuple[type, ...] | None = None) -> None:
-        """Mark the columns under a node, or only those reached `through` these operators."""
+        """Read the columns under `node` with `reader`, going only `through` these operators."""
         if isinstance(node, ast.Call) and (now := called_name(node)) in _READERS:
             node.func = ast.Name(max(reader, str(now), key=_READERS.index), ast.Load())
         elif through is None or (isinstance(node, ast.BinOp) and isinstance(node.op, through)):
@@ -144,7 +151,11 @@ def _keep_dtypes(tree: ast.expr, names: Resolver) -> None:
 
 
 def _guard_operands(tree: ast.expr, handled: set[int]) -> None:
-    """Wrap the operands of sums and comparisons, unless the code handles their missing values."""
+    """Wrap operands so that sums count booleans as 0 and 1, and comparisons note missing values.
+
+    A comparison is left alone if it reads one of the `handled` variables, whose missing values the
+    code treats itself.
+    """
     for node in list(ast.walk(tree)):
         if isinstance(node, ast.Compare) and not handled & _reads(node):
             node.left = call_of("_compared", node.left)
@@ -192,5 +203,5 @@ def _calls(tree: ast.AST, names: Collection[str]) -> Iterator[ast.Call]:
 
 
 def _reads(tree: ast.AST) -> set[int]:
-    """The numbers of the variables under a node."""
+    """Return the indices of the variables that the code under a node reads."""
     return {ast.literal_eval(call.args[0]) for call in _calls(tree, _READERS)}

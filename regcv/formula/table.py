@@ -30,7 +30,7 @@ class Derived(ABC):
 
 
 def stored(variables: Iterable[Hashable]) -> tuple[Hashable, ...]:
-    """The columns and index levels behind some variables, each named once."""
+    """Return the names of the columns and index levels that `variables` need, each once."""
     found: list[Hashable] = []
     for variable in variables:
         found += stored(variable.sources) if isinstance(variable, Derived) else [variable]
@@ -97,7 +97,7 @@ class Table:
         return Table(self.frame.take(rows), vectors)
 
     def numeric(self, columns: Mapping[str, Hashable]) -> dict[str, int]:
-        """Of some factors that each name a column, those that hold numbers, with its position."""
+        """Return {text in the formula: position in the frame} for the numeric `columns`."""
         kinds = [dtype.kind for dtype in self.frame.dtypes.tolist()]
         position, skipped = self.position, {*self._levels()} - {*self.positions} | {*self.vectors}
         return {

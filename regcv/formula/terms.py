@@ -59,8 +59,8 @@ class Terms:
 
     def combine(self, sign: str, other: "Terms") -> None:
         """Add or subtract other terms, as `sign` says."""
-        # As in patsy, the removal of the intercept does not reach out of brackets that hold terms,
-        # so x + (z - 1) keeps it. An opening (z - 1) is no addition, and does remove it.
+        # As in patsy, a -1 in brackets with other terms does not remove the intercept, so x + (z -
+        # 1) keeps it. The exception is a formula that starts with (z - 1).
         opening = sign == "+" and not self.members and self.intercept is None
         if other.intercept or (other.intercept is False and (opening or not other.members)):
             self.intercept = other.intercept == (sign == "+")

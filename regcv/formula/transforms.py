@@ -24,7 +24,10 @@ _CHUNK = 1 << 15  # rows whose temporaries stay in cache
 
 
 def variation_of(transform: Any, options: dict[str, Any]) -> Variation:
-    """The variation of any learned transform, given the keyword arguments of its call."""
+    """Return how a transform's columns change with its training rows, as a `Variation`.
+
+    `options` holds the keyword arguments of its call.
+    """
     if isinstance(transform, _Transform):
         return transform.variation
     if options.get("constraints") is not None:

@@ -1,14 +1,16 @@
-"""What a fit predicts at levels that its training rows lack, whatever the names and contrasts.
+"""What a fit predicts at factor levels that do not occur in its training rows.
 
-The rule is that an unseen level gets the weighted average of the predictions under the seen levels.
-That is linear in the coefficients, so it can be applied to them once instead of to each row.
+An unseen level gets the weighted average of the predictions at the seen levels, whatever the
+levels' names and contrasts. That rule is linear in the coefficients, so it is applied once to them
+and not to each row.
 
-To apply it, write the model as in an analysis of variance. Each factor has the basis [1, R], where
-R is its reduced coding. A subterm falls into *components*, one for each set of its factors that
-take R rather than 1: the full coding of g, for example, holds the constant and the main effect of
-g. patsy sees to it that each component belongs to one subterm, and that the components below it
-are in the model too. Changing a component's effects at the unseen levels of g changes its own
-coefficients and, through the 1 of the basis, those of the component without g.
+To apply it, the model is written as in an analysis of variance, as a sum of *components*: the
+intercept, main effects and interactions. In each component a factor has its *reduced* coding, with
+one column fewer than it has levels. A *full* coding, with a column for each level, holds two
+components: the g of "y ~ 0 + g" holds the intercept and the main effect of g. patsy codes a model
+so that each component occurs once, and its lower-order components occur too. Changing a component's
+effects at the unseen levels of g changes its own coefficients, and those of the same component
+without g.
 """
 
 from collections.abc import Mapping
@@ -25,16 +27,22 @@ from regcv.linalg.columns import TermEffects
 
 
 class Pieces:
-    """The analysis-of-variance components of a layout."""
+    """Adjusts coefficients so that a level unseen in training gets the average prediction.
+
+    It records which design columns belong to the intercept, to each main effect and to each
+    interaction. `average` uses that to adjust the coefficients of any fit of this `layout`.
+    """
 
     def __init__(self, layout: Layout) -> None:
-        # A contrast that only scores the levels predicts all of them itself, and is left out.
+        # A contrast with too few columns, such as a linear trend in the levels, already gives a
+        # prediction at every level. Such factors are left out.
         self._reduced = {
             code: _reduced_coding(factor)
             for code, factor in layout.factors.items()
             if all(coding.is_complete for coding in factor.codings.values())
         }
-        # By its factors, a component's column numbers, with an axis for each factor in that order.
+        # Maps the sorted names of a component's factors to its column numbers, which are arranged
+        # with an axis for each of those factors.
         self._components: dict[tuple[str, ...], Ints] = {}
         # For each fully coded factor of each subterm: the subterm's columns, and the factor's axis,
         # full coding and reduced coding.
@@ -58,9 +66,10 @@ class Pieces:
                 ]
 
     def average(self, coefs: Floats, weights: Mapping[str, Floats]) -> Floats:
-        """Change (..., q) coefficients so that each level of weight 0 gets the average prediction.
+        """Return (..., q) coefficients under which each unseen level gets the average prediction.
 
-        `weights` has the training weights of the levels, for each factor with an unseen level.
+        `weights` maps each factor that has an unseen level to the total training weight at each of
+        its levels. The unseen ones have weight 0. `coefs` is not changed.
         """
         flat = coefs.reshape(-1, coefs.shape[-1]).T.copy()  # (q, fits)
         for columns, axis, full, reduced in self._full:
@@ -82,7 +91,7 @@ class Pieces:
 
 
 def _reduced_coding(factor: Factor) -> Coding:
-    """The model's own reduced coding. If it has none, any will do."""
+    """Return the factor's reduced coding in the model, or treatment dummies if it has none."""
     return factor.codings.get(False) or Dummies([""] * (len(factor.levels) - 1), reference=0)
 
 
@@ -95,14 +104,17 @@ def _from_components(full: Coding, reduced: Coding, coefs: Floats) -> Floats:
 
 
 def _change_at_unseen(reduced: Coding, weights: Floats, coefs: Floats) -> Floats:
-    """What the constant and then the coefficients gain when unseen levels move to the average."""
+    """Return the change in coefficients that sets unseen levels' effects to the weighted mean.
+
+    The result is (..., levels): the change in the intercept, and then in each of `coefs`.
+    """
     effects = reduced.effects(coefs)
     average = effects @ (weights / weights.sum())
     return reduced.coefficients((average[..., None] - effects) * (weights == 0))
 
 
 def term_effects(layout: Layout, constant: Floats | None) -> list[tuple[slice, TermEffects]]:
-    """The columns and effects of each subterm that has a categorical factor.
+    """Return (slice of design columns, `TermEffects`) for each subterm with a categorical factor.
 
     `constant` is the combination of columns that equals 1, if there is one.
     """

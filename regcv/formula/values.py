@@ -39,7 +39,7 @@ _C = TypeVar("_C", bound=Codes)
 
 @dataclass(frozen=True, eq=False)
 class C:
-    """In a formula: these values are levels, with this contrast and in this order."""
+    """The formula's `C()`, which marks values as categorical and may set a contrast and order."""
 
     data: Any
     contrast: Any = None
@@ -48,7 +48,7 @@ class C:
 
 @dataclass(frozen=True, eq=False)
 class Levels(Codes):
-    """A categorical factor's value. A negative code is a missing value."""
+    """A categorical variable: each row's level number, or a negative number if it is missing."""
 
     contrast: Any = None
     declared: bool = False  # by C() or a Categorical, not guessed from text
@@ -87,7 +87,10 @@ def is_float32(column: "pd.Series[Any]") -> bool:
 
 
 def interpret(name: str, result: Any) -> Value:
-    """A factor's result as numbers or as levels, whichever it holds."""
+    """Return a variable's values as (n, columns) numbers, or as `Levels` if it is categorical.
+
+    Raises RegcvError for dates, and for text that looks like numbers.
+    """
     if isinstance(result, C):
         return as_levels(name, result)
     if result.ndim == 2:
@@ -105,7 +108,10 @@ def interpret(name: str, result: Any) -> Value:
 
 
 def as_numbers(name: str, result: Any, remedy: str = "") -> Floats:
-    """A result that has to be numbers, as (n, columns)."""
+    """Return a variable's values as (n, columns) floats.
+
+    Raises RegcvError if they are not numbers.
+    """
     if isinstance(result, C):
         raise RegcvError(f"{name} must be numbers here. Remove the C().")
     if result.ndim == 2:
@@ -125,7 +131,7 @@ def as_numbers(name: str, result: Any, remedy: str = "") -> Floats:
 
 
 def as_levels(name: str, result: Any) -> Levels:
-    """A result as levels: sorted, unless a Categorical or `C(levels=)` gives the order."""
+    """Return a variable as `Levels`, sorted unless a Categorical or C() gives the order."""
     if isinstance(result, C):
         found = as_levels(name, result.data)
         contrast = found.contrast if result.contrast is None else result.contrast
@@ -177,7 +183,7 @@ def match(found: Codes, labels: Any) -> Ints:
 
 
 def new_labels(found: Codes, matched: Ints) -> list[Any]:
-    """The labels of the rows that `match` found to be NEW."""
+    """Return the distinct labels of `found` that `match` marked as NEW in `matched`."""
     return python_labels(found.labels[np.unique(found.values[matched == NEW])])
 
 

@@ -31,7 +31,10 @@ class Repeats(NamedTuple):
 
 
 def read_weights(table: Table, given: Any, role: str = "weights") -> tuple[str, Floats]:
-    """The name and the values of the weights, with NaN where one is missing."""
+    """Return the weights' name and (n,) values, NaN if missing.
+
+    Refuses negative or infinite ones.
+    """
     name, column = read_column(table, role, given)
     weights = as_numbers(name, column)[:, 0]
     invalid = (weights < 0) | np.isinf(weights)
@@ -40,7 +43,11 @@ def read_weights(table: Table, given: Any, role: str = "weights") -> tuple[str, 
 
 
 def read_counts(table: Table, given: Any, variables: int) -> Repeats:
-    """Check frequency weights, and that a copy of `variables` columns for each fits in memory."""
+    """Read frequency weights, and return the `Repeats` that lists each row once per observation.
+
+    Raises RegcvError unless they are whole numbers, and the repeated rows of this many `variables`
+    are within the memory limit.
+    """
     name, counts = read_weights(table, given, "counts")
     remedy = " Weights that are not numbers of observations go in weights=."
     _refuse(counts % 1 > 0, "Counts must be whole numbers", name, counts, table, remedy)
@@ -99,7 +106,7 @@ def refuse_table_of_cells(
 
 
 def _proportions(values: Any) -> bool:
-    """Whether a response is shares of successes. Whole-number weights are then their trials."""
+    """Whether the values are proportions, so that whole-number weights are numbers of trials."""
     if values.dtype.kind != "f" or ((values < 0) | (values > 1)).any():
         return False
     return bool(((values > 0) & (values < 1)).any())
