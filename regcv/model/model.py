@@ -46,6 +46,8 @@ class FactorEffects:
     factor: Codes  # its name and labels, and no rows
     values: Floats
     latest: int | None = None  # if the factor is time itself, the position of its last period
+    # If the factor is "group:time", each group's effect in its last period. A new cell gets that.
+    latest_by_group: FactorEffects | None = None
 
     def at(self, codes: Ints) -> Floats:
         """The effect at each of `codes`, which are as `key_codes` gives them.
@@ -150,7 +152,19 @@ class Model:
         absorbed = [key_codes(new, effects.factor) for effects in self.effects]
         for effects, codes in zip(self.effects, absorbed, strict=True):
             predictor += effects.at(codes)
-            if unseen := int((codes == NEW).sum()):
+            lacking = codes == NEW
+            if (by_group := effects.latest_by_group) is not None and lacking.any():
+                groups = key_codes(new, by_group.factor)
+                carried = lacking & (groups >= 0)
+                predictor[carried] += by_group.values[groups[carried]]
+                lacking &= ~carried
+                if carried.any():
+                    notes.append(
+                        f"{counted(int(carried.sum()), 'row')} with an unseen level of "
+                        f"{effects.factor.name} got the latest effect of the same "
+                        f"{by_group.factor.name}."
+                    )
+            if unseen := int(lacking.sum()):
                 notes.append(
                     f"{counted(unseen, 'row')} with an unseen level of {effects.factor.name} got "
                     f"the {'average' if effects.latest is None else 'latest'} effect."

@@ -106,15 +106,7 @@ def _model_to_data(model: Model) -> dict[str, Any]:
         "slopes": model.slopes.tolist(),
         "level": model.level,
         "level_weights": model.level_weights.tolist(),
-        "absorbed": [
-            {
-                "name": effects.factor.name,
-                "levels": encode_labels(effects.factor.labels),
-                "effects": effects.values.tolist(),
-                "latest": effects.latest,
-            }
-            for effects in model.effects
-        ],
+        "absorbed": [_effects_to_data(effects) for effects in model.effects],
         "response_scale": _retransformation_to_data(model.retransformation),
         "intervals": _intervals_to_data(model.intervals),
     }
@@ -227,12 +219,24 @@ def _model(entries: _Entries, families: Collection[Family]) -> Model:
     )
 
 
+def _effects_to_data(effects: FactorEffects) -> dict[str, Any]:
+    by_group = effects.latest_by_group
+    return {
+        "name": effects.factor.name,
+        "levels": encode_labels(effects.factor.labels),
+        "effects": effects.values.tolist(),
+        "latest": effects.latest,
+    } | ({} if by_group is None else {"latest_by_group": _effects_to_data(by_group)})
+
+
 def _effects(entries: _Entries) -> FactorEffects:
     labels, latest = decode_labels(entries.of("levels", list)), entries.of("latest", int, None)
     entries.require("levels", len(set(labels)) == len(labels), "has a label twice")
     entries.require("latest", latest is None or 0 <= latest < len(labels))
     factor = Codes(entries.of("name", str), np.empty(0, np.intp), labels)
-    return FactorEffects(factor, entries.numbers("effects", len(labels)), latest)
+    crossed = "latest_by_group" in entries.data
+    by_group = _effects(entries.part("latest_by_group")) if crossed else None
+    return FactorEffects(factor, entries.numbers("effects", len(labels)), latest, by_group)
 
 
 def _retransformation(entries: _Entries) -> Retransformation | Unavailable:
