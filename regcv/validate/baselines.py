@@ -62,6 +62,12 @@ class TrainingMean(Baseline):
         return super().split_totals(run) if run.data.has_offset else run.scores.baseline_loss
 
 
+class LevelMean(TrainingMean):
+    """With within=True any constant is centred away, which leaves the mean of each level."""
+
+    description = "the mean of each level"
+
+
 class CommonRate(Baseline):
     """For a likelihood with an offset, such as an exposure, the null model keeps the offset."""
 
@@ -105,8 +111,9 @@ def baselines_for(job: Job, run: Run) -> list[Baseline]:
     """Those that apply to a run. The one that is called "mean" comes first."""
     data = run.data
     with_rate = data.has_offset and not run.family.least_squares
-    found: list[Baseline] = [CommonRate() if with_rate else TrainingMean()]
-    if data.absorber:
+    mean = LevelMean() if data.absorber.within else TrainingMean()
+    found: list[Baseline] = [CommonRate() if with_rate else mean]
+    if len(data.absorber.keys) > data.absorber.within:  # within one factor, it is the same baseline
         found.append(EffectsAlone())
     if (last_known := _last_known(job, run)) is not None:
         found.append(NoChange(last_known))
