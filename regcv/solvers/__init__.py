@@ -1,6 +1,15 @@
 """The solvers, which turn a training set into coefficients.
 
-The layers above get a solver from the two functions here, and never ask which one it is.
+The layers above get a solver from the two functions here, and never ask which one it is. These
+symbols and words are used throughout the folder:
+
+- S counts the training sets, and L the candidate models along a path, such as its penalties.
+- q counts the design's columns, k those in use, and p those that are penalised.
+- The *free* columns are the unpenalised ones, including the constant.
+- The *null fit* is the fit to the free columns alone.
+- A row's *curvature* is the second derivative of its negative log-likelihood in its linear
+  predictor: its working weight in Newton's method.
+- Rows are *separated* if their likelihood keeps rising as some coefficients go to infinity.
 """
 
 from regcv.arrays import Floats

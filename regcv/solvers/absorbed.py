@@ -31,8 +31,8 @@ from regcv.solvers.likelihood import Hessian, Likelihood, TrainingSets
 
 # A column is aliased if the effects and the earlier columns explain all but this share of it.
 ALIASED = 1e-10
-# A row has at least this share of its levels' weight in a Hessian. If a row with less were the only
-# link between two sets of levels, the equations for the effects could not be solved.
+# A row's working weight is raised to at least this share of the total at its levels. If a row with
+# less were the only link between two sets of levels, the effects could not be solved for.
 LEAST_SHARE = 1e-10
 # The error of a regression on the effects enters the slopes' Hessian as its square.
 HESSIAN_TOLERANCE = 1e-7
@@ -43,7 +43,7 @@ STEP_TOLERANCE = 1e-4
 def likelihood_of(
     sets: TrainingSets, used: Ints, family: Family, factors: Factors, pseudo: Floats | None = None
 ) -> Likelihood:
-    """The likelihood of some training sets. With absorbed `factors` there can be only one set."""
+    """Return the `Likelihood` of some training sets. With absorbed `factors`, pass only one set."""
     if len(factors):
         return AbsorbedLikelihood(sets, used, family, pseudo, factors)
     return Likelihood(sets, used, family, pseudo)
@@ -67,7 +67,7 @@ class AbsorbedLikelihood(Likelihood):
 
     @cached_property
     def own_factors(self) -> Factors:
-        """The factors on these rows alone, which spares every pass the look-up of their levels."""
+        """The absorbed factors' level numbers on just these rows, looked up once for all passes."""
         codes = [codes[self.index].astype(np.intp) for codes in self.factors.codes]
         return Factors(codes, self.factors.sizes)
 
@@ -75,7 +75,11 @@ class AbsorbedLikelihood(Likelihood):
         return _OneBatch(self.regressors, self.own_factors)
 
     def without_slopes(self) -> Floats:
-        """The effects that a few rounds of proportional fitting give, one factor at a time."""
+        """Return starting coefficients: zero slopes, and effects from proportional fitting.
+
+        Each factor in turn has its effects moved so that its levels' fitted means approach the
+        observed ones, for two rounds.
+        """
         factors, family, y = self.own_factors, self.family, self.responses.y
         coefs = np.zeros(len(self.positions))
         effects, eta = coefs[len(self.used) :], self.responses.predictor(np.zeros(len(y)))
@@ -119,7 +123,7 @@ class AbsorbedLikelihood(Likelihood):
 
 
 class _WithDummies:
-    """The matrix [X D]."""
+    """The regressors X beside the absorbed factors' dummies D, as a `Matrix`. D is never built."""
 
     def __init__(self, regressors: Rows, factors: Factors) -> None:
         self.regressors, self.factors = regressors, factors
@@ -150,7 +154,7 @@ class _WithDummies:
 
 
 class _OneBatch(Passes):
-    """All the rows at once, since a sum by level costs as much for a few rows as for all."""
+    """`Passes` with all rows in one batch, since each batch would need a total for every level."""
 
     def __init__(self, regressors: Rows, factors: Factors) -> None:
         self.parts = [slice(None)]
@@ -182,7 +186,11 @@ class _Hessian(Hessian):
         self._squares, self._factors = squares, likelihood.own_factors
 
     def moments(self, rooted: bool) -> Moments:
-        """A root of the within cross-products, in which an aliased column is exactly aliased."""
+        """Return the slopes' Hessian with the effects partialled out, as a Cholesky factor.
+
+        It is held in rooted `Moments`. A column's pivot is exactly 0 if the effects and the earlier
+        columns explain it.
+        """
         count, regressors = self._columns, self.likelihood.regressors
         within, root = np.zeros((count, count)), np.zeros((count + 1, count + 1))
         step = max(BATCH_SIZE // (2 + 2 * count), 256)

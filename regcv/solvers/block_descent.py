@@ -30,7 +30,11 @@ _SLOPES_AT_ONCE = 2**19  # columns times penalties that are solved together, to 
 
 @dataclass(frozen=True, eq=False)
 class SparseGram:
-    """G = M - C F for p columns. M is (p, p) and C is (p, f), both as scipy arrays."""
+    """The Gram matrix G = M - C F of p penalised columns, with f free columns partialled out.
+
+    M, `matrix`, has their sparse (p, p) cross-products. C, `with_free`, has their sparse (p, f)
+    cross-products with the free columns, and F their coefficients on those.
+    """
 
     matrix: Any
     with_free: Any
@@ -40,7 +44,7 @@ class SparseGram:
     blocks: list[Ints]  # sets of columns on which M is diagonal
 
     def times(self, slopes: Floats) -> Floats:
-        """G b for (L, p) vectors b."""
+        """Return G b for each row b of the (L, p) `slopes`, as an (L, p) array."""
         product: Floats = self.matrix @ slopes.T - self.with_free @ (self.on_free @ slopes.T)
         return product.T
 
@@ -54,9 +58,11 @@ class SparseGram:
 
 
 class BlockDescent:
-    """Minimises bᵀG b / 2 - cᵀb + alpha Σ v_j (l1_ratio |b_j| + (1 - l1_ratio) b_j² / 2).
+    """Solves the elastic net by block coordinate descent, with one factor as each block.
 
-    Inside, the columns are sorted by block and slopes are (p, L), with a column for each penalty.
+    It minimises bᵀG b / 2 - cᵀb + alpha Σ v_j (l1_ratio |b_j| + (1 - l1_ratio) b_j² / 2), where G
+    is `gram`, v is `weights` and c is the `cross` given to `solve`. Inside, the columns are sorted
+    by block and slopes are (p, L), with a column for each penalty.
     """
 
     def __init__(self, gram: SparseGram, weights: Floats, l1_ratio: float) -> None:
@@ -83,7 +89,7 @@ class BlockDescent:
         self._l1, self._l2 = weights[order] * l1_ratio, weights[order] * (1 - l1_ratio)
 
     def solve(self, cross: Floats, alphas: Floats, start: Floats, sweeps: int) -> Floats | None:
-        """The (L, p) minima from a (p,) `start`, or None if `sweeps` sweeps are not enough."""
+        """Return the (L, p) slopes at the L `alphas`, or None if `sweeps` sweeps are too few."""
         path, step = np.zeros((len(alphas), len(start))), max(_SLOPES_AT_ONCE // len(start), 4)
         for first in range(0, len(alphas), step):
             some = slice(first, first + step)
@@ -123,9 +129,10 @@ class BlockDescent:
         return False
 
     def _sweep(self, slopes: Floats, cross: Floats, alphas: Floats) -> tuple[Floats, Floats]:
-        """Minimise over each block in turn, in place. Also returns how far each column moved.
+        """Minimise over each block in turn. Returns the (p, L) `slopes` and their (L,) changes.
 
-        A move is measured by its effect on its own block's gradient, per unit of column length.
+        `slopes` is updated in place. A penalty's change is the largest effect of a block's move on
+        that block's gradient, per unit of column length.
         """
         free, change = self._on_free @ slopes, np.zeros(len(alphas))
         for i, part in enumerate(self._parts):

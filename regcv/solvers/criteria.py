@@ -21,12 +21,13 @@ from regcv.solvers.path import Fit, Form, Path
 TIE = 1e-10  # errors this close, relatively, are equal
 EXACT = 1e-20  # a loss under this share of the largest along the path is rounding error
 
-# The charge, from (S, L) degrees of freedom, (S, 1) rows and the number of candidate columns.
+# A function that gives the criterion's penalty term, such as 2 df for AIC. It takes the (S, L)
+# degrees of freedom, the (S, 1) numbers of rows and the number of candidate columns.
 Charge = Callable[[Floats, Ints, int], Floats]
 
 
 class Candidates(NamedTuple):
-    """The L candidates of each of S training sets, with what a criterion asks about them."""
+    """The L candidate fits to each of S training sets, with their losses and degrees of freedom."""
 
     fit: Fit
     values: Floats  # (S, L) the penalty or the size of each; NaN past the end of a set's own path
@@ -35,8 +36,8 @@ class Candidates(NamedTuple):
     rows: Ints  # (S,)
     weight: Floats  # (S,)
     columns: int  # how many there were to choose from
-    # Under a ridge part, df is costly. It starts as a lower bound for the (S, L) `open` candidates,
-    # and ``settle(s, l)`` works one out, which may settle or raise others too.
+    # With a ridge penalty, df is costly to compute. Where the (S, L) mask `open` is True, `df` is
+    # only a lower bound. `settle(s, l)` makes one exact, and may improve others too.
     open: Mask | None = None
     settle: Callable[[int, int], None] | None = None
 
@@ -48,12 +49,15 @@ class Comparable(Path, Protocol):
     def columns(self) -> Columns: ...
 
     def compared(self, training: Any, size: int | None) -> Candidates:
-        """The candidates of each training set. `size` asks each for a grid of its own."""
+        """Fit every candidate to each training set, and return them as `Candidates`.
+
+        With a `size`, each set uses its own default grid of about that many penalties.
+        """
 
 
 @dataclass(frozen=True, eq=False)
 class ByCriterion:
-    """A path with one candidate: whichever of `path` has the least criterion."""
+    """Fits a whole `path`, and keeps the candidate with the least information criterion."""
 
     path: Comparable
     charge: Charge
@@ -94,7 +98,10 @@ class ByCriterion:
         return fit if len(best) > 1 else fit[0]
 
     def values(self, found: Candidates, training: Any, every: bool = True) -> Floats:
-        """(S, L) the criterion. Unless for `every` candidate, a loser may get a lower bound."""
+        """Return the (S, L) values of the criterion.
+
+        With `every=False`, a candidate that cannot be the best may get just a lower bound.
+        """
         n, mean = found.rows[:, None], found.losses / found.weight[:, None]
         if self.trials is None:
             measure = np.log(np.maximum(mean, EXACT * mean[:, :1] + 1e-300)) * n.astype(float)
@@ -115,7 +122,7 @@ class ByCriterion:
                 found.settle(int(s), int(np.argmax(doubtful[s])))
 
     def best(self, found: Candidates, training: Any) -> Any:
-        """(S,) the position of the simplest candidate with the least criterion."""
+        """Return the (S,) index of each set's best candidate. A tie goes to the simpler model."""
         values = self.values(found, training, every=False)
         least = values.min(axis=1, keepdims=True)
         return np.argmax(values <= least + TIE * found.rows[:, None], axis=1)

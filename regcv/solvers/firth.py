@@ -38,7 +38,7 @@ class FirthFit(NamedTuple):
 
 
 def firth(likelihood: Likelihood, start: Floats, unit: float) -> FirthFit | None:
-    """Firth's fit to columns that are not aliased, or None if it did not converge.
+    """Return Firth's bias-reduced fit, or None if it did not converge. No column may be aliased.
 
     The objective can have more than one local minimum, so `start` must come from the training
     rows alone. A row of weight `unit` counts as one observation.
@@ -51,11 +51,12 @@ def firth(likelihood: Likelihood, start: Floats, unit: float) -> FirthFit | None
 
 
 def pseudo_observations(family: Family, eta: Floats, leverage_per_weight: Floats) -> Floats:
-    """(2, n) shares of each row's weight to count again, as a response of 0 and of 1.
+    """Return the weights of extra observations that make maximum likelihood give Firth's fit.
 
-    Maximum likelihood with these added gives the Firth fit whose linear predictor is `eta`. They
-    keep a penalised fit finite when its unpenalised columns separate the rows, and leave its
-    objective convex. For a logit, each is half the row's leverage.
+    The result is (2, n): the fractions of each row's weight to add with a response of 0 and with a
+    response of 1. `eta` is the linear predictor of Firth's fit. The extra observations keep a
+    penalised fit finite when its unpenalised columns separate the rows, and leave its objective
+    convex. For a logit, each weighs half the row's leverage.
     """
     if_zero, if_one = (family.first_derivative(eta, np.full(eta.shape, y)) for y in (0.0, 1.0))
     ones = (if_zero + family.log_information_derivatives(eta)[0] / 2) / (if_zero - if_one)
@@ -72,7 +73,7 @@ class _FirthStepper:
         self._last_information: tuple[Floats, Floats, Span] | None = None
 
     def _information(self, linear: Floats) -> tuple[Floats, Span]:
-        """The rows' information weights W, and Xᵀ W X factored."""
+        """Return the rows' (n,) Fisher weights W at `linear`, and the factorisation of Xᵀ W X."""
         last = self._last_information
         if last is None or not np.array_equal(last[0], linear):
             weights = self.family.information(self.likelihood.responses.predictor(linear))
@@ -113,7 +114,11 @@ class _FirthStepper:
     def _from_pairs(
         self, whitener: Floats, root: Floats, information: Floats, slope: Floats
     ) -> Floats:
-        """By how much the Hessian is lower because leverages change, in the basis `root`."""
+        """Return the (k, k) amount by which the Hessian falls because the leverages change too.
+
+        It is summed over pairs of the rows of highest leverage, and is expressed in the basis whose
+        vectors are the columns of `root`.
+        """
         regressors, weights = self.likelihood.regressors, self.likelihood.weights
         top = np.sort(np.argsort(self.leverage_per_weight * weights)[-PAIRED_ROWS:])
         matrix = regressors.at(regressors.index[top]).matrix()

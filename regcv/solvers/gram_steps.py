@@ -1,10 +1,11 @@
-"""Penalised likelihoods on tall data: all training sets step together, on Hessians that are kept.
+"""Penalised likelihoods for data with many more rows than columns, by reusing Hessians.
 
-One pass over the rows gives the gradient of every set. A Hessian costs more, and changes little
-from one penalty to the next or from one set to another. So the rows' curvatures are taken at the
-sets' average coefficients, the moments of each cell are found once with those weights, and a set's
-Hessian is the sum over its cells. A set for which that is too rough gets a Hessian of its own.
-The gradients are exact and read only a set's own rows, so the Hessians never show in the answer.
+All training sets take their Newton steps together, and one pass over the rows gives all their
+gradients. A Hessian costs more, and changes little from one penalty to the next or from one set to
+another. So the working weights are taken at the sets' average coefficients, the weighted
+cross-products of each cell (such as a fold) are found once, and a set's Hessian is the sum over its
+cells. A set for which that is too rough gets a Hessian of its own. The gradients are exact and read
+only a set's own rows, so sharing Hessians affects the speed and never the answer.
 """
 
 from __future__ import annotations
@@ -22,7 +23,7 @@ from regcv.solvers.penalized_least_squares import Partialled
 from regcv.solvers.penalty import not_converged
 from regcv.solvers.quadratic import PenaltyFunction
 
-# Of each coefficient's part in the linear predictor of the row where its column is largest.
+# Convergence is judged by each coefficient's change times its column's largest absolute value.
 TOLERANCE = 5e-9
 FLAT = 1e-13  # an error in the optimality conditions that is too small to act on
 RATE_PER_PASS = 0.015  # a rise in the ratio of successive steps that costs about one more pass
@@ -37,10 +38,10 @@ def gram_steps_path(
     functions: Sequence[PenaltyFunction],
     alphas: Floats,
 ) -> Iterator[Floats]:
-    """The coefficients of S sets at each of `alphas`, from the null fits in `start`.
+    """Yield the (S, k) coefficients of S training sets at each of `alphas` in turn.
 
-    Each set's penalty function applies to its coefficients divided by their (S, k) `scale`. A
-    column whose scale is 0 stays out.
+    `start` holds their fits to the unpenalised columns alone. Each set's penalty function applies
+    to its coefficients divided by their (S, k) `scale`. A column whose scale is 0 stays out.
     """
     stepper = _Stepper(likelihood, start, is_penalized, scale, functions)
     every, rates = np.ones(len(start), bool), np.full(len(start), 0.5)
@@ -71,10 +72,10 @@ class _Model:
         self.minimizer = function.minimizer(self.quadratic)
 
     def step(self, coefs: Floats, gradient: Floats, alpha: float) -> tuple[Floats, Floats, float]:
-        """The step to the minimum of the quadratic plus `alpha` times the penalty.
+        """Take the quadratic approximation at `coefs`, add `alpha` times the penalty, and minimise.
 
-        Also returns the quadratic's gradient there, and the step's root mean square effect on the
-        linear predictor.
+        Returns the step from `coefs` to the minimum, the quadratic's gradient there, and the step's
+        root mean square effect on the linear predictor.
         """
         free, penalized, scale = self.free, self.penalized, self.scale
         present, whole, gradient = scale > 0, gradient, self.hessian.for_slopes(gradient)
@@ -115,7 +116,7 @@ class _Stepper:
         self._renew(np.ones(len(start), bool))
 
     def _renew(self, which: Mask) -> None:
-        """New Hessians for `which` sets, and for any others that share theirs."""
+        """Recompute the Hessians of `which` sets, and of any others that share theirs."""
         likelihood, shared = self.likelihood, ~self._on_its_own
         groups = [np.array([s]) for s in np.flatnonzero(which & self._on_its_own)]
         for group in groups + [np.flatnonzero(shared)] * bool((which & shared).any()):
@@ -155,8 +156,8 @@ class _Stepper:
         self._alpha, self._renewals[:] = alpha, 0
         if not self._solved:
             return
-        # The coefficients and their gradients are extrapolated together, so the Hessian's error
-        # at the last penalties is carried forward. One step then puts in the path's corners.
+        # The coefficients and their gradients are extrapolated together from the last two
+        # penalties. One step on the quadratic then lets columns enter or leave the model.
         (before, earlier), (last, latest) = self._solved[0], self._solved[-1]
         ahead = min((last - alpha) / (before - last), 2.0) if before > last else 0.0
         near, gradients = latest + ahead * (latest - earlier)
@@ -164,14 +165,14 @@ class _Stepper:
         forecast = near + self._steps
         safe = np.abs(forecast - self.coefs) @ self.likelihood.reach < 10 * SAFE_MOVE
         self.coefs = np.where(safe[:, None], forecast, self.coefs)
-        # A Hessian is renewed once its age has cost about as many passes as a new one does.
+        # Recompute the Hessians once the extra steps that stale ones cause have cost as much.
         self._best_rate = min(self._best_rate, float(rates.mean()))
         self._wasted += (rates.mean() - self._best_rate) / RATE_PER_PASS
         if self._wasted > self._renewal_cost():
             self._renew(every)
 
     def _minimize(self, live: Mask, coefs: Floats, gradients: Floats) -> Floats:
-        """Find the `live` sets' steps. Returns their root mean square effects."""
+        """Store each `live` set's step. Returns their (S,) root mean square effects on eta."""
         effects = np.zeros(len(live))
         for s in np.flatnonzero(live).tolist():
             found = self._models[s].step(coefs[s], gradients[s], self._alpha * self.weight[s])
@@ -182,7 +183,8 @@ class _Stepper:
         likelihood, (which,) = self.likelihood, np.nonzero(live)
         slow = live & (rates > TOO_SLOW)
         if slow.any():
-            # Sharing fails if a new Hessian gives short and slow steps, or several give long ones.
+            # A set gets its own Hessian if it is still slow after the shared one was renewed: once
+            # if its steps are short, or five times if they are long.
             self._on_its_own |= slow & (self._renewals >= np.where(np.isfinite(rates), 1, 5))
             self._renew(slow)
         gradients = np.zeros(self.coefs.shape)
@@ -190,11 +192,11 @@ class _Stepper:
         effects = self._minimize(live, self.coefs, gradients)
         moves = np.abs(self._steps) * likelihood.reach * live[:, None]
         longest = moves.sum(axis=1)
-        if (long := longest > SAFE_MOVE).any():  # that is only a bound, and a pass is worth it
+        if (long := longest > SAFE_MOVE).any():  # that was only an upper bound, so measure it
             longest[long] = likelihood.longest_moves(self._steps[long], self.coefs[long])
-        # Nearly collinear columns can trade their coefficients back and forth to no effect.
+        # Coefficients of nearly collinear columns can keep changing without changing the fit.
         size = np.minimum(moves.max(axis=1), 1e3 * effects)
-        # Where rows are predicted perfectly the objective is flat, and steps go on to no purpose.
+        # Where rows are predicted perfectly the objective is flat, so stop on the gradient.
         flat = FLAT * likelihood.typical_curvature * np.outer(self.weight, likelihood.reach)
         size[(np.abs(self._gradients - gradients) <= flat).all(axis=1)] = 0
         return Step(size, longest, noise=np.where(slow, 1e-6, 0))

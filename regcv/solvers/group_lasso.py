@@ -25,10 +25,11 @@ ALIASED = 1e-11
 
 @dataclass(frozen=True, eq=False)
 class Terms:
-    """G terms that all have d columns, in one training set.
+    """The G terms that have exactly d columns, with their covariances in one training set.
 
-    A term's `basis` turns coordinates u into standardised slopes whose size is ‖u‖. Where the
-    term's columns are aliased, some columns of the basis are zero.
+    A term's *size* is the standard deviation of its contribution to the linear predictor. Its
+    `basis` turns coordinates u into standardised slopes whose size is ‖u‖. Where the term's columns
+    are aliased, some columns of the basis are zero.
     """
 
     positions: Ints  # (G, d) among the p penalised columns
@@ -48,21 +49,21 @@ class Terms:
         return np.asarray(self.basis.any(axis=1).sum(axis=1))
 
     def sizes(self, slopes: Floats) -> Floats:
-        """(G,) the size of each term under (p,) slopes."""
+        """Return the (G,) standard deviations of the terms' contributions, given (p,) slopes."""
         own = slopes[self.positions]
         return np.sqrt(np.maximum(np.einsum("gi,gij,gj->g", own, self.covariance, own), 0))
 
 
 @dataclass(frozen=True, eq=False)
 class GroupLasso:
-    """The penalty function of one training set."""
+    """The group-lasso penalty in one training set, as a `PenaltyFunction` of its p slopes."""
 
     terms: Sequence[Terms]
     weights: Floats  # (p,) the v of each column's term; infinite for a term that must stay out
     l1_ratio: float
 
     def _multipliers(self, terms: Terms) -> Floats:
-        """(G,) v √d."""
+        """Return each term's penalty weight v times the square root of its rank, as (G,)."""
         return self.weights[terms.positions[:, 0]] * np.sqrt(np.maximum(terms.rank, 1))
 
     def value(self, slopes: Floats) -> float:
@@ -74,14 +75,18 @@ class GroupLasso:
         return total
 
     def sizes(self, slopes: Floats) -> Floats:
-        """(p,) for each column, the size of its term."""
+        """Return for each of the p columns the standard deviation of its term's contribution."""
         sizes = np.zeros(len(slopes))
         for terms in self.terms:
             sizes[terms.positions] = terms.sizes(slopes)[:, None]
         return sizes
 
     def pull(self, gradient: Floats) -> Floats:
-        """(p,) for each column, the value of alpha · l1_ratio · v under which its term enters."""
+        """Return for each of the p columns the threshold at which its term enters the model.
+
+        `gradient` is that of the loss at zero slopes. A term stays out while alpha · l1_ratio times
+        its penalty weight is above the threshold.
+        """
         pull = np.zeros(len(gradient))
         for terms in self.terms:
             along = np.einsum("gi,gij->gj", gradient[terms.positions], terms.basis)
@@ -134,13 +139,17 @@ class GroupLasso:
         return multipliers.repeat(np.diff(edges))
 
     def _blocks(self) -> tuple[Ints, Floats]:
-        """Where each term's coordinates start and the last one's end, and each term's v √d."""
+        """Return the boundaries of the terms' coordinates, and each term's penalty multiplier."""
         widths = [np.full(len(t.positions), t.positions.shape[1]) for t in self.terms]
         multipliers = np.concatenate([self._multipliers(terms) for terms in self.terms])
         return np.append(0, np.cumsum(np.concatenate(widths))), multipliers
 
     def _diagonalized(self, quadratic: Quadratic) -> tuple[list[Floats], Quadratic]:
-        """Bases in which each term's own block of G is diagonal, and the quadratic in them."""
+        """Orthonormalise each term's columns, so that its own block of the Gram matrix is diagonal.
+
+        Returns a (G, d, d) basis for each member of `terms`, and the quadratic in those
+        coordinates.
+        """
         bases, matrix = [], quadratic.matrix
         for terms in self.terms:
             at = terms.positions
@@ -161,13 +170,13 @@ class GroupLasso:
         return bases, Quadratic(matrix, cross, quadratic.response)
 
     def _rotated(self, bases: Sequence[Floats], values: Floats) -> Floats:
-        """The transposed bases times (p,) or (p, m) `values`."""
+        """Multiply each term's rows of the (p,) or (p, m) `values` by its transposed basis."""
         columns = values.reshape(len(values), -1)
         parts = [b.mT @ columns[t.positions] for b, t in zip(bases, self.terms, strict=True)]
         return np.concatenate([part.reshape(-1, *values.shape[1:]) for part in parts])
 
     def _slopes(self, bases: Sequence[Floats], coordinates: Floats) -> Floats:
-        """(L, p) standardised slopes from as many coordinates."""
+        """Turn (L, p) coordinates in the terms' `bases` into (L, p) standardised slopes."""
         slopes, start = np.empty(coordinates.shape[::-1]), 0
         for basis, terms in zip(bases, self.terms, strict=True):
             own = coordinates.T[start : (start := start + terms.positions.size)]
@@ -181,7 +190,7 @@ def standardized_terms(
     numbers: Ints,
     scale: Floats,
 ) -> list[list[Terms]]:
-    """The terms of each of S training sets, gathered by their number of columns.
+    """Return for each of S training sets a list of `Terms`, one for each width of term.
 
     `numbers` says which term each of the `penalized` columns belongs to, and (S, p) `scale` is what
     standardises those columns.

@@ -17,9 +17,10 @@ from regcv.solvers.path import Fit, Form
 
 
 def on_all_columns(columns: Columns, span: Span, values: Floats) -> tuple[Floats, Mask]:
-    """Spread (S, k, t) coefficients of the used columns over all q + 1 columns, and settle them.
+    """Place the (S, k, t) coefficients of the used columns among all q + 1 columns.
 
-    Also returns the (S, q + 1) mask of the aliased columns.
+    Returns the (S, q + 1, t) coefficients and the (S, q + 1) mask of the aliased columns. Where a
+    factor's columns are aliased, the solution with the smallest effects is chosen.
     """
     coefs = np.zeros((len(values), span.size - 1, values.shape[-1]))
     coefs[:, columns.used] = values
@@ -27,7 +28,10 @@ def on_all_columns(columns: Columns, span: Span, values: Floats) -> tuple[Floats
 
 
 def settle_aliased(columns: Columns, span: Span, coefs: Floats) -> Mask:
-    """Apply `Columns.settle` to (S, q + 1, t) coefficients. Returns which are aliased."""
+    """Change (S, q + 1, t) `coefs` in place to the equivalent fit with the smallest effects.
+
+    Returns the (S, q + 1) mask of the aliased columns. See `Columns.settle`.
+    """
     left_out = np.zeros(coefs.shape[:2], bool)
     left_out[:, columns.used] = ~span.kept
     if left_out.any() and columns.factor_blocks():

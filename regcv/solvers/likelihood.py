@@ -29,7 +29,7 @@ def weighted_squares(columns: Floats, weights: Floats) -> Floats:
 
 
 def relative_moves(change: Floats, linear: Floats) -> Floats:
-    """The size of each row's `change`. Far out in a tail, it counts relative to `linear`.
+    """Return each row's absolute `change`, divided by |`linear`| / 40 where that is above 1.
 
     A value like 9999999 in a regressor would otherwise keep a fit from ever seeming to converge.
     """
@@ -51,7 +51,7 @@ class Responses:
     pseudo: Floats | None = None
 
     def at(self, part: slice, sets: Ints | slice = slice(None)) -> Responses:
-        """Some of the rows that all training sets share, for some of those sets."""
+        """Return the responses of the rows in `part`, with the pseudo-observations of `sets`."""
         offset = None if self.offset is None else self.offset[part]
         pseudo = None if self.pseudo is None else self.pseudo[:, sets, part]
         return Responses(self.family, self.y[part], offset, pseudo)
@@ -105,11 +105,11 @@ class TrainingSets:
         return replace(self, member=self.member[which])
 
     def totals(self, values: Floats | None) -> Floats:
-        """(S,) the sum over each set of a value for each row, or with None the number of rows."""
+        """Return the (S,) sums of (n,) `values` over each training set. None counts the rows."""
         return self.member @ np.bincount(self.cells, values, self.member.shape[1]).astype(float)
 
     def moments(self, rows: Rows, rooted: bool) -> Moments:
-        """Each set's moments of `rows`, which are these rows with other columns or weights."""
+        """Return each training set's moments of `rows`: these rows, with any columns or weights."""
         count = self.member.shape[1]
         if self.member.shape == (1, 1):
             return rows.moments(rooted)
@@ -159,7 +159,7 @@ class Likelihood:
 
     @cached_property
     def few_rows(self) -> Floats | None:
-        """A copy of `with_response` if it is so small that reading it costs more than using it."""
+        """The regressors and response as a dense (k + 1, n) array if that is small, or None."""
         rows = self.with_response
         return rows.dense() if len(rows) * len(rows.shift) ** 2 <= 2**21 else None
 
@@ -176,16 +176,22 @@ class Likelihood:
 
     @cached_property
     def typical_curvature(self) -> float:
-        """A row's curvature at the baseline, which carries the units of the response."""
+        """A row's Fisher information in the intercept-only model.
+
+        It sets the scale of tolerances.
+        """
         return float(self.family.information(np.array([self.baseline]))[0])
 
     @cached_property
     def reach(self) -> Floats:
-        """(k,) each column's largest size. `abs(step) @ reach` bounds the move of any row."""
+        """(k,) each column's largest absolute value.
+
+        No row's linear predictor changes by more than `abs(step) @ reach` in a step.
+        """
         return self.passes.total(lambda part, matrix: matrix.largest(), np.maximum)
 
     def without_slopes(self) -> Floats:
-        """A start for Newton's method: no slopes, and about the right intercept if there is one."""
+        """Return (k,) starting coefficients: zero slopes, and about the intercept-only fit."""
         coefs, offset = np.zeros(len(self.used)), self.responses.offset
         if 0 in self.used[:1]:
             coefs[0] = self.baseline - (
@@ -194,17 +200,27 @@ class Likelihood:
         return coefs
 
     def in_empty_levels(self) -> Mask:
-        """The rows of absorbed levels that have no events, which are plainly separated."""
+        """Return an (n,) mask of the rows whose absorbed level has no events at all.
+
+        Such a level's effect would be minus infinity. Without absorbed effects there are none.
+        """
         return np.zeros(len(self), bool)
 
     def identify_effects(self, coefs: Floats) -> None:
-        """Apply the rules for absorbed levels that these rows lack or cannot tell apart."""
+        """Normalise the absorbed effects in `coefs` in place, as `NormalEquations.identify` does.
+
+        Without absorbed effects this does nothing.
+        """
 
     def fill_empty_levels(self, coefs: Floats) -> None:
-        """Give each absorbed level that has no events the mean of Firth's fit to such a group."""
+        """Give each absorbed level without events a finite effect, changing `coefs` in place.
+
+        Its mean becomes Firth's estimate for that group. Without absorbed effects this does
+        nothing.
+        """
 
     def shares(self, which: Ints, part: slice) -> Floats:
-        """The weights of some rows in each set, which are 0 for rows outside it."""
+        """Return the (sets, rows) weights of the rows in `part`, with 0 for a row outside a set."""
         if self._member.shape == (1, 1):
             return self.weights[None, part]
         shares = self._member[which].take(self.sets.cells[part], axis=1)
@@ -231,7 +247,7 @@ class Likelihood:
         return self.passes.total(term)
 
     def gradients(self, which: Ints, coefs: Floats) -> Floats:
-        """The gradients of all those sets, from one pass over the rows."""
+        """Return the gradient of each of `which` sets, shaped like `coefs`, from one pass."""
 
         def term(part: slice, matrix: Matrix) -> Floats:
             first = self.responses.at(part, which).first_derivative(matrix.times(coefs))
@@ -241,7 +257,10 @@ class Likelihood:
         return self.passes.total(term)
 
     def longest_moves(self, steps: Floats, coefs: Floats) -> Floats:
-        """The `relative_moves` of the row that each of some steps moves most."""
+        """Return for each of `steps` the largest change in any row's linear predictor.
+
+        The change is measured as in `relative_moves`.
+        """
 
         def term(part: slice, matrix: Matrix) -> Floats:
             return relative_moves(matrix.times(steps), matrix.times(coefs)).max(axis=1)
@@ -249,9 +268,9 @@ class Likelihood:
         return self.passes.total(term, np.maximum)
 
     def curvatures(self, which: Ints, coefs: Floats) -> Floats:
-        """(n,) the rows' second derivatives at (k,) `coefs`, for a Hessian that some sets share.
+        """Return the rows' (n,) second derivatives at (k,) `coefs`, averaged over `which` sets.
 
-        A floor keeps steps finite for a row that is far on the wrong side.
+        They have a lower limit, which keeps steps finite when a row is predicted very badly.
         """
         curvatures = np.empty(len(self))
 
@@ -268,7 +287,7 @@ class Likelihood:
         return curvatures
 
     def after(self, step: Floats, linear: Floats) -> tuple[Floats, Floats, Floats]:
-        """For one training set, everything about the end of a (k,) `step`, from one pass.
+        """Evaluate one training set's likelihood at the end of a (k,) `step`, in one pass.
 
         Returns the (n,) change in `linear`, the gradient there, and the rows' second derivatives.
         """
@@ -283,7 +302,7 @@ class Likelihood:
         return change, self.passes.total(term), second
 
     def total_at(self, linear: Floats, function: Callable[[Floats, Floats], Floats]) -> float:
-        """For one training set, the weighted total of a family's `function` at an (n,) `linear`."""
+        """Return Σ w `function(eta, y)` over one training set, at the (n,) values `linear`."""
         eta, y, step = self.responses.predictor(linear), self.responses.y, BATCH_SIZE // 8
         parts = (slice(start, start + step) for start in range(0, len(y), step))
         return sum(float(self.weights[part] @ function(eta[part], y[part])) for part in parts)
@@ -304,12 +323,12 @@ class Hessian:
 
     @cached_property
     def rows(self) -> Rows:
-        """The rows with those weights. Nothing here needs the counts of the factors' levels."""
+        """The regressors and response as `Rows` with the Hessian's weights and no level counts."""
         rows = self.likelihood.with_response
         return replace(rows, places=rows.places[:0], levels=0).reweighted(self.weights)
 
     def moments(self, rooted: bool) -> Moments:
-        """The Hessian of the slopes. A last column stands for the response, and means nothing."""
+        """Return XᵀW X as `Moments`. Their last column, for the response, is to be ignored."""
         z, weights = self.likelihood.few_rows, self.weights
         if z is None or rooted:
             return self.rows.moments(rooted)
@@ -322,20 +341,21 @@ class Hessian:
         return with_qr_fallback(lambda rooted: span_of(self.moments(rooted), every))
 
     def for_slopes(self, gradient: Floats) -> Floats:
-        """The gradient in the slopes, once any effects have been eliminated."""
+        """Return the slopes' gradient with any absorbed effects partialled out."""
         return gradient
 
     def whole_step(self, slopes: Floats, gradient: Floats) -> Floats:
-        """A step in the `slopes`, followed by the step in any effects that goes with it."""
+        """Return the step in the `slopes`, with the matching step in any effects appended."""
         return slopes
 
     def newton_step(self, gradient: Floats) -> Floats:
         return self.whole_step(-self.span.solve(self.for_slopes(gradient)[None])[0], gradient)
 
     def null_directions(self) -> Floats:
-        """For each aliased column, the change that adds 1 to its slope and moves no row.
+        """Return the (coefficients, aliased columns) changes that alter no linear predictor.
 
-        Among the slopes it involves only earlier columns that are not aliased.
+        Each adds 1 to an aliased column's slope. It offsets that with earlier columns that are not
+        aliased, and with any absorbed effects.
         """
         every = np.arange(len(self.likelihood.used))
         aliased = every[~self.span.kept[0]]

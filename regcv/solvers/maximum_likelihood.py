@@ -29,10 +29,11 @@ SLOWEST = 0.8
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """The fit to one training set, before the choice among aliased columns' coefficients.
+    """The maximum likelihood fit to one training set, with 0 for each aliased column.
 
-    The fit minimises the negative log-likelihood, with any `pseudo` observations, in the `free`
-    columns and the effects. If rows were set aside, it is then completed for them.
+    It minimises the negative log-likelihood, with any `pseudo` observations, over the `free`
+    columns and the absorbed effects. If separated rows were left out, `set_aside.complete` then
+    supplies the coefficients that only those rows determine.
     """
 
     coefs: Floats  # all coefficients
@@ -121,14 +122,14 @@ class MaximumLikelihood:
         return replace(found, pseudo=set_aside.cancelling_shares(), set_aside=set_aside)
 
     def _spread(self, likelihood: Likelihood, directions: Floats) -> Floats:
-        """From directions in the coefficients that a likelihood uses to those in all of them."""
+        """Pad `directions` in a likelihood's own coefficients with zeros, to cover all of them."""
         size = len(likelihood.sets.rows.shift) - 1 + self.columns.absorbed.levels
         spread = np.zeros((size, directions.shape[1]))
         spread[likelihood.positions] = directions
         return spread
 
     def _start(self, likelihood: Likelihood) -> Floats:
-        """The given start, or else the fit to a sample of many rows, or else one without slopes."""
+        """Return starting values: `start`, or a subsample's fit if n is large, or zero slopes."""
         used, rows = likelihood.used, likelihood.sets.rows
         if self.start is not None:
             return self.start[likelihood.positions]
@@ -136,13 +137,16 @@ class MaximumLikelihood:
             sample = likelihood.on(rows.at(rows.index[::11]), used)
             attempt = maximize(sample, self._start(sample))
             if attempt.separated is None and attempt.kept.all():
-                # A row outside the sample can be so extreme that no slopes are the better start.
+                # An extreme row outside the sample can make zero slopes the better start.
                 starts = np.array([attempt.coefs, likelihood.without_slopes()])
                 return starts[likelihood.values(np.zeros(2, np.intp), starts).argmin()]
         return likelihood.without_slopes()
 
     def settle(self, coefs: Floats, aliased: Mask, null_directions: Floats) -> None:
-        """Apply `Columns.settle` in place to (all coefficients, any) `coefs`."""
+        """Change `coefs` in place to the equivalent fits with the smallest factor effects.
+
+        `coefs` is (all coefficients, fits). See `Columns.settle`.
+        """
         (columns,), size = np.nonzero(aliased), len(aliased)
         if len(columns):
             self.columns.settle(coefs[:size], columns, -null_directions[:size] * ~aliased[:, None])

@@ -19,7 +19,8 @@ MAX_STEPS = 500
 SAFE_MOVE = 0.5
 # A stepper that keeps a Hessian should renew it once a step exceeds this share of the last one.
 SLOW = 1 / 8
-# The lowest rate of convergence that is believed, since a fast direction can hide a slow one.
+# The ratio of successive steps is taken to be at least this when the remaining error is estimated,
+# since fast convergence in one direction can hide slow convergence in another.
 FASTEST = 0.01
 
 
@@ -44,7 +45,7 @@ class Stepper(Protocol):
         """
 
     def objective(self, which: Mask, lengths: Floats) -> Floats:
-        """The objectives of some problems, after these (S,) fractions of the proposed steps."""
+        """Return the objectives of `which` problems after these (S,) fractions of their steps."""
 
     def move(self, live: Mask, lengths: Floats | None) -> None:
         """Take these (S,) fractions of the proposed steps, or with None the whole steps."""
@@ -92,7 +93,7 @@ def newton(
 
 
 def _step_lengths(stepper: Stepper, long: Mask, longest: Floats) -> Floats:
-    """(S,) fractions of the steps, shortened for the `long` ones until the objective falls."""
+    """Return (S,) step lengths by backtracking: each `long` step shrinks until it is no worse."""
     lengths, rising = np.ones(len(long)), long.copy()
     ceiling = np.zeros(len(long))
     ceiling[long] = stepper.objective(long, 0 * lengths)

@@ -21,8 +21,8 @@ from regcv.solvers.penalty import Grid, Penalty
 
 R = TypeVar("R")
 
-# What a path is fitted to: a stack of Moments, or the Rows of one training set. "sets" means Rows
-# too, or else TrainingSets, which it fits together.
+# The form in which a solver takes its data: "moments" is a stack of `Moments`, and "rows" is the
+# `Rows` of one training set. "sets" is either such `Rows`, or `TrainingSets` to fit together.
 Form = Literal["moments", "rows", "sets"]
 
 
@@ -70,7 +70,7 @@ class Fit:
         }
 
     def continued(self, other: Fit) -> Fit:
-        """This path, followed by the candidates of another on the same training sets."""
+        """Return these fits with the candidates of `other`, on the same training sets, appended."""
         separated = self.separated if self.coefs.shape[1] else other.separated
         coefs, effects = np.concatenate([self.coefs, other.coefs], axis=1), None
         if self.effects is not None and other.effects is not None:
@@ -120,7 +120,7 @@ class PenalizedPath(Path, Protocol):
     def alphas(self) -> Floats: ...
 
     def grid(self, training: Any, size: int) -> Grid:
-        """`size` penalties that suit this training set, from the empty model downwards."""
+        """Return the default `Grid` of `size` descending penalties for this training set."""
 
     def degrees_of_freedom(self, training: Any, fit: Fit) -> Floats:
         """(L,) the number of non-zero slopes in the `fit` to one training set.
@@ -131,7 +131,7 @@ class PenalizedPath(Path, Protocol):
 
 
 def apply_in_form(rows: Rows, form: Form, compute: Callable[[Any], R]) -> R:
-    """Apply `compute` to some rows, in the form that it wants."""
+    """Return `compute` of the rows' moments if `form` is "moments", and else of the rows."""
     if form == "moments":
         return with_qr_fallback(lambda rooted: compute(rows.moments(rooted)))
     return compute(rows)

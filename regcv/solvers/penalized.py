@@ -56,9 +56,10 @@ class Standardized:
 def standardize(
     penalty: Penalty, means: Floats, squares: Floats, shift: Floats, spread: Floats | None = None
 ) -> Standardized:
-    """From the (S, p) means and mean squares of columns from which (p,) `shift` was subtracted.
+    """Return the `Standardized` scaling of p columns, from their (S, p) means and mean squares.
 
-    If effects were absorbed, `spread` has the columns' variances before that.
+    Those are of the columns less the (p,) `shift`. If effects were absorbed, `spread` has the
+    columns' variances before that.
     """
     variance = squares - means**2 if spread is None else np.broadcast_to(spread, means.shape)
     magnitude = squares + shift**2 + (0 if spread is None else spread)
@@ -86,7 +87,10 @@ class Problem(Protocol):
         """Each set's number of rows, and its total weight."""
 
     def derivatives_at_zero(self, s: int = 0) -> tuple[Floats, Floats]:
-        """Set s's (p,) gradient and curvatures in the standardised slopes, at zero."""
+        """Return the (p,) gradient and Hessian diagonal of set s's mean loss at zero slopes.
+
+        Both are with respect to the standardised slopes of the penalised columns.
+        """
 
     def losses(self, fit: Fit) -> Floats:
         """(S, L) each set's total loss on its own rows, at each candidate of `fit`."""
@@ -106,7 +110,7 @@ class Problem(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Penalized(ABC):
-    """The path of fits at `alphas`."""
+    """A penalised regression at each of `alphas`. Subclasses supply the loss, as a `Problem`."""
 
     columns: Columns
     penalty: Penalty
@@ -143,7 +147,10 @@ class Penalized(ABC):
         return np.count_nonzero(fit.coefs[0, :, 1:], axis=1).astype(float)
 
     def compared(self, training: Any, size: int | None) -> Candidates:
-        """The fits at `alphas` or, given a `size`, along a grid that each set lays for itself."""
+        """Return the fits as `Candidates`, for an information criterion to choose among.
+
+        They are at `alphas` or, given a `size`, along each training set's own default grid.
+        """
 
         def compare(problem: Problem) -> Candidates:
             functions, (rows, weight) = self.functions(training, problem), problem.sizes
@@ -190,7 +197,7 @@ class Penalized(ABC):
         return np.array([adapted(weights, slopes) for slopes in first])
 
     def _posed(self, training: Any, compute: Callable[[Problem], R]) -> R:
-        """Apply `compute` to the problem of a training set, which may always come as Rows."""
+        """Return `compute` of the training data's `Problem`, built from moments where it can be."""
         if not isinstance(training, Rows):
             return compute(self.problem(training))
         form = self.form(len(training), len(training.shift) - 2)
@@ -215,10 +222,10 @@ class Penalized(ABC):
     def _on_own_grids(
         self, problem: Problem, functions: Sequence[ElasticNet | GroupLasso], size: int
     ) -> tuple[Fit, Floats, Floats]:
-        """The fits along each set's own grid, with their (S, L) penalties and losses.
+        """Fit each set along its own default grid. Returns the fit and (S, L) penalties and losses.
 
-        The grids differ by a factor, which goes into the weights so that the sets can be solved
-        together. A set's grid goes on while it is above its floor (see `Grid.floor`), and its
+        The grids differ by a constant factor, which goes into the penalty weights so that the sets
+        can be solved together. A set's grid is extended while it is above `Grid.floor`, and its
         penalties are NaN from where it ends.
         """
         grids = [self._grid(problem, s, function, size) for s, function in enumerate(functions)]
@@ -276,7 +283,10 @@ class Penalized(ABC):
             df[later] = np.maximum(df[later], bounds[later])
 
     def _first_stage(self, problem: Problem, ridges: Sequence[PenaltyFunction]) -> Floats:
-        """(S, p) the slopes of the unpenalised fit, or of a ridge fit where that is not unique."""
+        """Return the (S, p) standardised slopes from which the adaptive lasso takes its weights.
+
+        They are those of the unpenalised fit, or of a ridge fit where that is not unique.
+        """
         standardized, penalized = problem.standardized, self.penalty.divide(self.columns)[1]
         coefs, unique = np.zeros(standardized.scale.shape), np.zeros(len(standardized.scale), bool)
         if not self.penalty.wide:

@@ -31,10 +31,11 @@ LARGEST_COPY = 2**25
 
 
 class Partialled:
-    """For S training sets, half the mean squared error as a function of the penalised slopes.
+    """Least squares with the unpenalised (`free`) columns partialled out, in S training sets.
 
-    The columns are multiplied by (S, p) `scale`. With `overwrite`, roots in `moments` are turned
-    into the quadratics where they lie, which spares a copy of wide data.
+    `quadratics` has each set's mean squared error, halved, as a function of the penalised slopes.
+    Those columns are multiplied by the (S, p) `scale`. With `overwrite`, rooted `moments` are
+    modified in place, which spares a copy of wide data.
     """
 
     def __init__(
@@ -72,7 +73,11 @@ class Partialled:
             self.quadratics = [Quadratic(g[:-1, :-1].copy(), g[-1, :-1].copy()) for g in grams]
 
     def _residuals(self, moments: Moments, targets: Ints, overwrite: bool) -> tuple[Floats, Floats]:
-        """The moments of the targets' residuals from the free columns, and their diagonal."""
+        """Regress the `targets` on the free columns, and return the residuals' cross-products.
+
+        They are in factored form if `moments` is rooted. Also returns the (S, targets) residual
+        sums of squares.
+        """
         along, rest = self.span.coordinates[:, :, targets], moments.products[:, as_slice(targets)]
         if self.span.rooted_basis is None:
             rest = rest[:, :, as_slice(targets)] - np.array([np.dot(a.T, a) for a in along])
@@ -150,7 +155,10 @@ class LeastSquaresProblem:
             return fit(training.as_root())
 
     def fit_of(self, paths: Sequence[Floats]) -> Fit:
-        """All the coefficients, from each set's (L, p) standardised slopes, which are used up."""
+        """Return the `Fit` in original units, from each set's (L, p) standardised slopes.
+
+        The unpenalised coefficients are recovered from those. `paths` is overwritten.
+        """
         span, on_free = self.partialled.span, self.partialled.on_free
         coefs = np.zeros((len(paths), len(paths[0]), len(self.training.shift) - 1))
         penalized = as_slice(self.penalized)

@@ -32,7 +32,7 @@ from regcv.solvers.quadratic import ElasticNet, PenaltyFunction, Quadratic
 
 
 def is_tall(rows: Rows, columns: int) -> bool:
-    """Whether Hessians are small beside the rows, and the rows too many to stay in the cache."""
+    """Whether the rows so outnumber the `columns` that it pays to form and reuse Hessians."""
     n = len(rows)
     if rows.has_sparse_moments and n * columns > 2**22:
         return True
@@ -40,7 +40,11 @@ def is_tall(rows: Rows, columns: int) -> bool:
 
 
 class LikelihoodProblem:
-    """Arrays with k entries belong to the columns in use, both free and penalised."""
+    """The penalised-likelihood `Problem` of S training sets, each started at its unpenalised part.
+
+    That start is the fit to the unpenalised columns alone. Arrays with k entries cover the columns
+    in use, whether penalised or not.
+    """
 
     def __init__(self, sets: TrainingSets, path: PenalizedLikelihood) -> None:
         self.sets, self.columns, self.family = sets, path.columns, path.family

@@ -14,18 +14,19 @@ PERFECT = 1e-12  # an error under this share of the baseline's cannot be improve
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """Penalties to start with, and how strongly a penalty of 1 holds back any column."""
+    """The default penalties, and the quantities from which `floor` decides whether to add more."""
 
     alphas: Floats
-    threshold: float  # the largest standardised effect that it keeps out
-    shrinkage: float  # the largest ridge penalty that it puts on a standardised column
-    adaptive: float | None  # the largest weight before it was divided by the first stage
+    threshold: float  # at alpha = 1, the largest standardised effect that is set to zero
+    shrinkage: float  # at alpha = 1, the largest ridge penalty on a standardised column
+    adaptive: float | None  # for the adaptive lasso, the largest penalty weight before adapting
 
     def floor(self, loss: float, baseline: float, n: int) -> float:
-        """A penalty under which nothing is held back by as much as half its standard error.
+        """Return the penalty below which no coefficient is shrunk by over half a standard error.
 
-        One strong effect, or a column in large units, puts the top of a grid so high that it can
-        end on a plateau, before the other columns have had their turn.
+        `loss` is the mean loss on n rows at the end of the grid, and `baseline` that at its start.
+        A grid that ends above this penalty may be too short: one strong effect, or a column in
+        large units, can put its top so high that the other columns have not yet entered.
         """
         error = np.sqrt(loss / n) / 2
         if self.adaptive is not None:  # an effect b enters at a penalty of b²
@@ -49,30 +50,30 @@ class Penalty:
 
     @property
     def first_stage_ridge(self) -> float:
-        """What the adaptive lasso starts from where the unpenalised fit is not unique.
+        """The ridge penalty of the adaptive lasso's first stage, if no unpenalised fit is unique.
 
-        For aliased columns a trace of ridge is enough to share their effect whatever their order.
+        For aliased columns a tiny penalty is enough to share their effect whatever their order.
         """
         return 1.0 if self.wide else 1e-5
 
     def divide(self, columns: Columns) -> tuple[Ints, Ints]:
-        """The unpenalised columns and the penalised ones."""
+        """Return the indices of the used columns that are unpenalised, and of those penalised."""
         penalized = self.weights[columns.used] > 0
         return columns.used[~penalized], columns.used[penalized]
 
     def steps(self, size: int) -> Floats:
-        """The default grid as shares of its largest penalty."""
+        """Return the default grid's `size` penalties as fractions of the largest, log-spaced."""
         depth = 1e-8 if not self.l1_ratio else 1e-2 if self.wide else 1e-4
         if self.adaptive and self.l1_ratio:
             depth **= 1.5  # its columns enter at the square of their effects
         return depth ** np.linspace(0, 1, size)
 
     def grid(self, slopes: Floats, curvatures: Floats, weights: Floats, size: int) -> Grid:
-        """Log-spaced penalties, from the loss's derivatives along each penalised column at zero.
+        """Return the default `Grid` of `size` log-spaced penalties.
 
-        The lasso's starts where the first column enters. Ridge never empties the model, so its
-        grid starts where every direction is shrunk to 1% or less: the trace bounds the
-        eigenvalues.
+        `slopes` and `curvatures` are the loss's first and second derivatives in each penalised
+        coefficient at zero. The lasso's grid starts where the first column enters. Ridge never
+        empties the model, so its grid starts where every direction is shrunk to 1% or less.
         """
         if self.l1_ratio:
             top = np.max(np.abs(slopes) / weights, initial=0) / self.l1_ratio
@@ -88,7 +89,10 @@ class Penalty:
 
 
 def adapted(weights: Floats, first_stage: Floats) -> Floats:
-    """v / |b|. A column that the first stage gave nothing is kept out by an infinite weight."""
+    """Return the adaptive lasso's penalty weights: `weights` / |`first_stage`|.
+
+    A column whose first-stage slope is zero gets an infinite weight, which keeps it out.
+    """
     size = np.abs(first_stage)
     present = size > 1e-12 * size.max(initial=0)
     return np.divide(weights, size, out=np.full(len(size), np.inf), where=present)

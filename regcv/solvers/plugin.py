@@ -38,10 +38,11 @@ LEAST_PENALTY = 1e-9
 
 @dataclass(frozen=True, eq=False)
 class PluginLasso:
-    """A path with one candidate. `path` gives the columns and the options, but not the penalty.
+    """The lasso whose penalty is computed from a formula, without cross-validation.
 
-    The `choice` of a fit is c Φ⁻¹(1 - γ / 2p) sd(e) / √n, which with equal variances is the alpha
-    of an ordinary lasso.
+    It is a `Path` with one candidate. `path` gives the columns and options, and its alphas are
+    ignored. The `choice` of a fit is c Φ⁻¹(1 - γ / 2p) sd(e) / √n, for p penalised columns and
+    residuals e. With equal variances that is the alpha of an ordinary lasso.
     """
 
     path: PenalizedLeastSquares
@@ -75,7 +76,7 @@ class PluginLasso:
         return with_qr_fallback(lambda rooted: self.fit_together(sets.moments(rows, rooted), sets))
 
     def fit_together(self, training: Moments | Rows, sets: TrainingSets | None) -> Fit:
-        """Fit some training sets. Robust loadings also need their rows, in `sets`."""
+        """Return the `Fit` of all the training sets. If `robust`, `sets` must give their rows."""
         problem = self.path.problem(training)
         quadratics, penalized = problem.partialled.quadratics, problem.penalized
         rows, weight = problem.sizes
@@ -120,7 +121,7 @@ class PluginLasso:
         return fit if len(choice) > 1 else fit[0]
 
     def _level(self, rows: Ints, columns: Ints, sets: TrainingSets | None) -> Floats:
-        """(S,) c Φ⁻¹(1 - γ / 2p) / √n."""
+        """Return the (S,) penalty levels c Φ⁻¹(1 - γ / 2p) / √n, for n `rows` and p `columns`."""
         units = rows
         if self.robust and self.clusters and sets is not None:
             indexes = (sets[s].index for s in range(len(sets)))
@@ -134,7 +135,7 @@ class PluginLasso:
     def _squared_scores(
         self, problem: LeastSquaresProblem, sets: TrainingSets, which: Ints, slopes: Floats
     ) -> Floats:
-        """For `which` sets, Σ (w x e)² over rows or clusters, where the weights w sum to 1.
+        """Return the (sets, p) sums Σ (w x e)² over rows or clusters, for weights w that sum to 1.
 
         x is each standardised column, and e the residuals under that set's standardised `slopes`.
         """
@@ -149,7 +150,7 @@ class PluginLasso:
     def _from_rows(
         self, problem: LeastSquaresProblem, sets: TrainingSets, which: Ints, coefs: Floats
     ) -> Floats:
-        """The same sums with the columns, the `coefs` and the weights in their own units."""
+        """Return the sums of `_squared_scores`, but for unscaled columns, `coefs` and weights."""
         free, penalized = problem.free, as_slice(problem.penalized)
         on_free, on_response = np.split(problem.partialled.on_free[which], [-1], axis=2)
         combinations = np.zeros((len(which), len(sets.rows.shift)))
@@ -158,7 +159,7 @@ class PluginLasso:
         member, weights = sets.member[which].astype(float), sets.rows.weights
 
         def errors(part: slice, z: Floats) -> Floats:
-            """(S, m) w e, which is 0 for a row outside the set."""
+            """Return each set's weighted residuals on m rows, (S, m), with 0 outside the set."""
             return (combinations @ z) * member[:, sets.cells[part]] * weights[part]
 
         def scores(part: slice, z: Floats) -> Any:

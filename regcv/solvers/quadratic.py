@@ -40,7 +40,7 @@ class Quadratic:
         return np.vecdot(self.matrix, self.matrix)
 
     def times(self, slopes: Floats) -> Floats:
-        """G b."""
+        """Return the Gram matrix G times the (p,) `slopes`."""
         product = slopes @ self.matrix
         return product if self.response is None else self.matrix @ product
 
@@ -67,13 +67,19 @@ class Quadratic:
         return (values / (values + alphas[:, None])).sum(axis=1)
 
     def _ridge_matrix(self, weights: Floats) -> tuple[Floats, Floats]:
-        """G, or ZᵀZ for wide data, in columns scaled so that all weights are 1; and that scale."""
+        """Rescale the columns to unit penalty weights. Returns their Gram matrix and the scale.
+
+        For wide data the matrix is the (n, n) ZᵀZ, which has the same nonzero eigenvalues.
+        """
         scale = weights**-0.5
         z = self.matrix if (scale == 1).all() else self.matrix * scale[:, None]
         return z * scale if self.response is None else z.T @ z, scale
 
     def minimizer(self, weights: Floats, l1_ratio: float) -> Minimizer:
-        """The elastic net for this G and one linear term after another. `matrix` must be G."""
+        """Return a `Minimizer` that solves the elastic net with this G, for any c and alpha.
+
+        `matrix` must be G itself, and not the rows of wide data.
+        """
         if l1_ratio:
             from regcv.solvers.paths import gram_minimizer
 
@@ -102,7 +108,10 @@ class PenaltyFunction(Protocol):
         """(L, p) the slopes that minimise the quadratic plus each of `alphas` times the penalty."""
 
     def minimizer(self, quadratic: Quadratic) -> Minimizer:
-        """A solver for the Newton steps of a likelihood, which share G and differ in c."""
+        """Return a function that minimises the penalised quadratic for any linear term and alpha.
+
+        The Newton steps of a likelihood call it repeatedly with the same matrix.
+        """
 
 
 @dataclass(frozen=True, eq=False)

@@ -37,7 +37,10 @@ class Unpenalized(NamedTuple):
 
 
 class SetAside(NamedTuple):
-    """Separated rows, which only Firth's fit along some directions takes account of."""
+    """The separated rows of a training set, which are left out of maximum likelihood.
+
+    Firth's method fits them afterwards, using only `directions` that change no other row's fit.
+    """
 
     rows: Mask
     open_columns: Ints  # those that are aliased on the other rows
@@ -54,7 +57,7 @@ def _log_information_slope(model: Any, coefs: Floats) -> Floats:
 
 
 class Training:
-    """Standardised columns x, with weights of mean 1, and statsmodels' models of them."""
+    """One training set with standardised columns and weights of mean 1, fitted by statsmodels."""
 
     def __init__(self, rows: Rows, constant: bool, family: Family) -> None:
         z, self.family, self.iterative = rows.dense().T, family, not family.least_squares
@@ -98,7 +101,11 @@ class Training:
         return GLM(self.y, x, family, self.offset, var_weights=self.w, hasconst=False)
 
     def independent(self, columns: Ints) -> tuple[Ints, Ints, Floats]:
-        """The columns kept, those aliased, and how the kept ones make up each of those."""
+        """Find the linearly independent `columns`, taking them in order.
+
+        Returns the kept columns, the aliased ones, and the (q + 1, aliased) coefficients that write
+        each aliased column as a combination of kept ones, in original units.
+        """
         kept: list[int] = []
         expansions = {}
         for j in columns.tolist():
@@ -115,7 +122,10 @@ class Training:
         return np.array(kept, np.intp), np.array(list(expansions), np.intp), made_of
 
     def repeats(self, columns: Ints, l1: Floats) -> Mask:
-        """Which columns, per unit of penalty, are an earlier one again or its negative."""
+        """Return a mask of the `columns` that the lasso cannot tell from an earlier one.
+
+        Such a column equals the earlier one, up to sign, once each is divided by its penalty `l1`.
+        """
         x = self.x[:, columns] / np.where(l1 > 0, l1, np.inf)
         products = np.abs(x.T @ x)
         squares = products.diagonal()
@@ -123,7 +133,10 @@ class Training:
         return np.tril(same, -1).sum(axis=1) > 0
 
     def _separated_rows(self, columns: Ints) -> Mask:
-        """Rows whose likelihood one direction raises without lowering that of any other row."""
+        """Return a mask of separated rows, found by a linear programme.
+
+        Some change in the coefficients raises their likelihood and lowers that of no other row.
+        """
         from scipy.linalg import null_space
         from scipy.optimize import linprog
 
@@ -160,7 +173,7 @@ class Training:
         return Unpenalized(original, coefs, aliased, leverage, set_aside)
 
     def _set_aside(self, columns: Ints, separated: Mask) -> SetAside | None:
-        """All the separated rows, or None if Firth's method is to give every coefficient."""
+        """Find all the separated rows. Returns None if Firth's fit is to give every coefficient."""
         from scipy.linalg import null_space
 
         while not (self.family.firth_for_all_coefficients or separated.all()):
@@ -174,7 +187,10 @@ class Training:
         return None
 
     def completed(self, coefs: Floats, set_aside: SetAside | None) -> Floats:
-        """Standardised `coefs`, moved along the open directions to Firth's fit of those rows."""
+        """Return standardised `coefs` extended to the rows that were set aside, by Firth's fit.
+
+        The fitted values of the other rows do not change.
+        """
         if set_aside is None:
             return coefs
         apart = self.only(set_aside.rows)
@@ -213,7 +229,10 @@ class Training:
         raise RegcvError(f'Firth\'s {self.family.name} fit did not converge. Use engine="fast".')
 
     def with_a_maximum(self, fit: Unpenalized) -> Training:
-        """These rows, less some or with pseudo-observations, so that `fit` is their maximum."""
+        """Return training data whose likelihood has a finite maximum, which agrees with `fit`.
+
+        Separated rows are dropped, or Firth's pseudo-observations are added, as `fit` requires.
+        """
         if fit.set_aside is not None:
             rest = self.only(~fit.set_aside.rows)
             rest.w = rest.w * len(rest.y) / len(self.y)  # the mean loss is still over all rows
@@ -229,7 +248,10 @@ class Training:
         return new
 
     def _most_likely(self, columns: Ints) -> Floats:
-        """statsmodels' IRLS takes full steps, which a row of great weight can throw off."""
+        """Return the maximum likelihood coefficients of `columns`, by statsmodels' IRLS.
+
+        The score is checked afterwards, since a row of great weight can make IRLS diverge.
+        """
         model = self.model(columns)
         fit = model.fit(tol=1e-12, tol_criterion="params")
         unit = max(model.hessian_factor(fit.params, scale=1.0, observed=False).sum(), len(self.y))
@@ -240,7 +262,7 @@ class Training:
         return np.asarray(fit.params)
 
     def stationary(self, columns: Ints, coefs: Floats, linear: Floats, square: Floats) -> Floats:
-        """Newton steps on the mean loss + linear · b + bᵀ square b / 2."""
+        """Return the b that minimises the mean loss + linear · b + bᵀ square b / 2, by Newton."""
         model, n = self.model(columns), len(self.y)
         for _ in range(100 if self.iterative else 3):
             gradient = linear + square @ coefs - model.score(coefs, scale=1.0) / n
@@ -256,7 +278,7 @@ class Training:
         return coefs
 
     def penalized(self, columns: Ints, start: Floats, l1: Floats, l2: Floats) -> Floats:
-        """Minimise the mean loss + Σ l1 |b| + Σ l2 b² / 2."""
+        """Return the coefficients b that minimise the mean loss + Σ l1 |b| + Σ l2 b² / 2."""
         if not l1.any():
             return self.stationary(columns, start, l1, np.diag(l2))
         glm, coefs, n = self.model(columns), start, len(self.y)
@@ -296,7 +318,10 @@ class Training:
         )
 
     def _descend(self, columns: Ints, coefs: Floats, l1: Floats, l2: Floats) -> Floats:
-        """fit_regularized on the working least-squares problem, with l2 as extra rows."""
+        """Return `coefs` after three sweeps of statsmodels' coordinate descent.
+
+        It runs on the weighted least-squares problem of IRLS, with the ridge part as extra rows.
+        """
         from statsmodels.regression.linear_model import OLS
 
         glm, n = self.model(columns), len(self.y)

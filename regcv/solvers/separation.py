@@ -40,7 +40,10 @@ def _not_converged(likelihood: Likelihood) -> RegcvError:
 
 
 def without_separated_rows(attempt: Attempt) -> tuple[Attempt, Mask]:
-    """Drop separated rows until the rest have a maximum. Returns it, and the rows dropped."""
+    """Drop separated rows and refit, until the likelihood of the rest has a maximum.
+
+    Returns the last `Attempt` and the (n,) mask of the dropped rows.
+    """
     likelihood, rest = attempt.likelihood, attempt
     rows, dropped = likelihood.sets.rows, np.zeros(len(likelihood), bool)
     while rest.separated is not None:
@@ -64,7 +67,10 @@ class SetAside:
     directions: Floats  # (all coefficients, r) the changes that move only the `separated` rows
 
     def complete(self, coefs: Floats) -> None:
-        """Extend a fit to the other rows, in place. `coefs` has the q + 1 columns, then effects."""
+        """Fill in the coefficients that only the separated rows determine, changing `coefs`.
+
+        On entry `coefs` is the fit to the other rows: q + 1 coefficients, then absorbed effects.
+        """
         rows, size = self.likelihood.sets.rows, len(self.likelihood.sets.rows.shift) - 1
         used = np.flatnonzero((coefs[:size] != 0) | self.directions[:size].any(axis=1))
 
@@ -99,6 +105,9 @@ class SetAside:
         return firth_or_refuse(along, start, self.likelihood.one_observation).coefs
 
     def cancelling_shares(self) -> Floats:
-        """(2, n) pseudo-observations that cancel the rows that were set aside. See `Responses`."""
+        """Return (2, n) pseudo-observations of weight -1 that cancel the rows set aside.
+
+        They are the `pseudo` of `Responses`, and take those rows out of the likelihood.
+        """
         y = self.likelihood.responses.y
         return -1.0 * ((self.empty | self.separated) & np.array([y == 0, y == 1]))

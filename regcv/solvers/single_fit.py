@@ -16,25 +16,28 @@ from regcv.solvers.likelihood import Likelihood, relative_moves
 from regcv.solvers.newton import SLOW, Step, newton
 
 TOLERANCE = 1e-10  # of every row's linear predictor
-# The first Hessian gives every row at least this share of the typical curvature, so that a level
-# which the start predicts very well does not pass for an empty one.
+# The first Hessian gives every row at least this share of the typical working weight. Otherwise the
+# dummy of a level that the start predicts very well would seem to be aliased.
 LEAST_CURVATURE = 4e-8
 
 
 @dataclass(frozen=True, eq=False)
 class Attempt:
-    """Where Newton's method ended."""
+    """The outcome of Newton's method: a maximum, or the rows that prevent one by separation."""
 
     likelihood: Likelihood  # of the columns that are not aliased
     kept: Mask  # (k,) which columns those are
     null_directions: Floats  # see `Hessian.null_directions`
     coefs: Floats  # of the kept columns, and then any effects
     linear: Floats  # (n,)
-    separated: Mask | None  # None at a maximum, and otherwise the rows that were running off
+    separated: Mask | None  # None at a maximum; else the rows that tend to a perfect prediction
 
 
 def maximize(likelihood: Likelihood, start: Floats) -> Attempt:
-    """Leave out aliased columns, and take Newton steps from `start` as far as they go."""
+    """Maximise a likelihood by Newton's method from `start`, without its aliased columns.
+
+    Returns an `Attempt`, whose `separated` is None if a maximum was found.
+    """
     stepper = _Stepper(likelihood, start)
     kept, directions = stepper.hessian.span.kept[0], np.zeros((len(start), 0))
     if not kept.all():
@@ -48,7 +51,7 @@ def maximize(likelihood: Likelihood, start: Floats) -> Attempt:
 
 
 class _Stepper:
-    """Keeps each Hessian for as long as the steps shrink quickly."""
+    """Newton steps for one likelihood, which reuse a Hessian while the steps shrink quickly."""
 
     def __init__(self, likelihood: Likelihood, start: Floats) -> None:
         self.likelihood, self.coefs = likelihood, start

@@ -108,10 +108,11 @@ class SparseQuadratic(Quadratic):
 def sparse_quadratic(
     moments: SparseMoments, s: int, free: Ints, penalized: Ints, on_free: Floats, scale: Floats
 ) -> tuple[Quadratic, Floats]:
-    """The quadratic of training set s, and `scale` with 0 for columns that the free ones explain.
+    """Return the `Quadratic` of training set s, with the unpenalised (`free`) columns removed.
 
-    `on_free` is (f, p + 1), with the coefficients of the penalised columns and then the response
-    on the `free` columns. The penalised columns are multiplied by the (p,) `scale`.
+    The penalised columns are multiplied by the (p,) `scale`. Also returns that scale, with 0 for
+    columns that the free ones explain completely. `on_free` is (f, p + 1), with the coefficients of
+    the penalised columns and then the response on the f free columns.
     """
     one, targets = moments[s : s + 1], np.append(penalized, len(moments.shift) - 1)
     rows, weight = moments.matrix(s)[targets], moments.weight[s]
@@ -154,7 +155,10 @@ def _rank(moments: Any, columns: Ints) -> int:
 def _fit_on(
     moments: Any, free: Ints, penalized: Ints, scale: Floats, chosen: Mask
 ) -> Floats | None:
-    """The chosen columns' least-squares slopes, or None if they make a free column aliased."""
+    """Return the (p,) standardised least-squares slopes of the `chosen` columns, 0 for the rest.
+
+    Returns None if the chosen columns make an unpenalised one aliased.
+    """
     columns = np.union1d(free, penalized[chosen])
     span, is_free = span_of(moments, columns), np.isin(columns, free)
     if not span.kept[0, is_free].all() and span.kept[0, is_free].sum() < _rank(moments, free):

@@ -1,7 +1,8 @@
 """Least squares on the subset of terms that a search finds for each number of terms.
 
 The terms that are always kept are partialled out first, so a search sees only the T others. It
-compares subsets by their residual sum of squares, and never takes a term without its margins.
+compares subsets by their residual sum of squares, and never takes an interaction without its
+*margins*, the lower-order terms that it contains.
 """
 
 from __future__ import annotations
@@ -34,7 +35,7 @@ JITTER = 1e-11
 
 @dataclass(frozen=True, eq=False)
 class SubsetPath:
-    """A path with a candidate for each of `sizes`."""
+    """Forward, backward or best-subset selection, with one candidate model for each of `sizes`."""
 
     columns: Columns
     terms: Sequence[Ints]  # the columns of each of the T terms to choose among, ascending
@@ -93,7 +94,7 @@ class SubsetPath:
         )
 
     def _search(self, quadratic: Quadratic) -> Mask:
-        """(L, T) the terms that are in at each size."""
+        """Return an (L, T) mask of which of the T terms are selected at each of the L sizes."""
         counts, widths = self.sizes - self.kept, self._widths
         vectors: Any
         target: Any
@@ -131,11 +132,12 @@ def _well_conditioned(quadratic: Quadratic, among: Mask) -> bool:
 def _stepwise(
     vectors: Floats, target: Floats, widths: Ints, waits_for: Mask, steps: int, most: bool
 ) -> Ints:
-    """(T,) the step at which each term is taken, or `steps` for one that never is.
+    """Run a stepwise search, and return the (T,) step at which each term is taken.
 
-    Each term has `widths` consecutive rows of `vectors`, which are overwritten. A step takes the
-    term whose rows explain the `most` of `target`, or the least, and projects them out of all the
-    other rows. A term is not taken before those that it `waits_for`.
+    A term that is never taken gets `steps`. Each term has `widths` consecutive rows of `vectors`,
+    which are overwritten. A step takes the term whose rows explain the `most` of `target`, or the
+    least, and projects them out of all the other rows. A term is not taken before those that it
+    `waits_for`.
     """
     starts, taken = np.cumsum(widths) - widths, np.full(len(widths), steps)
     by_width = [np.flatnonzero(widths == width) for width in np.unique(widths[widths > 1])]

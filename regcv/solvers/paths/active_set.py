@@ -1,4 +1,7 @@
-"""The Python side of the active-set method: its memory, its pauses and new Cholesky factors."""
+"""Drives the compiled active-set solver for the lasso and the elastic net.
+
+This allocates its arrays, checks for Ctrl-C between calls, and recomputes its Cholesky factor.
+"""
 
 import numpy as np
 
@@ -28,9 +31,9 @@ def elastic_net(
 
 
 def empty_factor(problem: Problem, capacity: int) -> Cholesky:
-    """Room for `capacity` columns. A stack of problems gets a stack of factors."""
+    """Allocate an empty Cholesky factor for up to `capacity` columns, one for each problem."""
     stack, rows = problem.norms.shape[:-1], problem.matrix.shape[1] if problem.from_rows else 0
-    width = capacity // 16 * 16 + 24  # rows a power of two apart would evict each other
+    width = capacity // 16 * 16 + 24  # a power of two would cause conflicts in the cache
     return Cholesky(
         upper=np.empty((*stack, capacity, width)),
         size=np.zeros((*stack, 1), np.int64),
@@ -44,14 +47,18 @@ def empty_factor(problem: Problem, capacity: int) -> Cholesky:
 
 
 class ActiveSet:
-    """A solution that starts at zero and follows the penalty down."""
+    """The state of an elastic-net solver, which updates its solution as the penalty falls.
+
+    The *active* columns are those with nonzero coefficients. `factor` is the Cholesky factor of
+    their cross-products.
+    """
 
     def __init__(self, problem: Problem, factor: Cholesky, state: State) -> None:
         self.problem, self.factor, self.state = problem, factor, state
 
     @classmethod
     def empty(cls, problem: Problem) -> "ActiveSet":
-        """The solution zero. For a stack of problems, its members are got by indexing."""
+        """Return a solver with all coefficients zero. Index it to get one problem of a stack."""
         (p, width), stack = problem.matrix.shape, problem.norms.shape[:-1]
         # The lasso keeps at most n columns. Past `most`, the dual is faster or needs less memory.
         most = max(2 * width, min(5 * width, 1400)) if problem.l2.any() else width
@@ -101,7 +108,11 @@ class ActiveSet:
                 return row
 
     def needs_dual(self, reason: int, alpha: float) -> bool:
-        """Deal with a kernel's early return. True means that only the dual method can go on."""
+        """Handle the `reason` why the compiled solver stopped early, so that it can resume.
+
+        Returns True if it cannot, because the active columns have outgrown the Cholesky factor.
+        `Dual` must then take over.
+        """
         if reason == kernels.FULL and self.problem.l2.any():
             return True
         if reason == kernels.STALE:
@@ -111,7 +122,7 @@ class ActiveSet:
         return False
 
     def renew(self, alpha: float) -> None:
-        """Factor the active columns at the present penalty and curvature."""
+        """Recompute the Cholesky factor of the active columns, at `alpha` and current weights."""
         problem, factor, columns = self.problem, self.factor, self.columns
         size = len(columns)
         if len(problem.curvature):
@@ -140,7 +151,10 @@ class ActiveSet:
 
 
 def with_short_steps(alphas: Floats, alpha_max: float) -> tuple[Floats, Ints]:
-    """Penalties from `alpha_max` down with no long jump, and where `alphas` are among them."""
+    """Return a finer grid of penalties from `alpha_max` down, and the indices of `alphas` in it.
+
+    Penalties are inserted so that each solution is a good start for the next.
+    """
     logs = np.log(np.concatenate([[max(alpha_max, alphas[0])], alphas]))
     steps = np.clip(np.ceil((logs[:-1] - logs[1:]) / 0.3), 1, 100).astype(np.int64)
     ends = np.cumsum(steps)

@@ -18,7 +18,7 @@ CHUNK = 256  # columns copied at a time
 
 
 class Dual:
-    """Continues a path once the active columns no longer fit in the Cholesky factor."""
+    """Solves the elastic net in n unknowns, once there are too many active columns for Cholesky."""
 
     def __init__(self, full: ActiveSet, rounding: float) -> None:
         problem, fitted = full.problem, full.state.fitted

@@ -28,7 +28,10 @@ def gram_path(
 
 
 def rows_path(z: Floats, r: Floats, weights: Floats, alphas: Floats, l1_ratio: float) -> Floats:
-    """`gram_path` for G = zᵀz and c = zᵀr, without forming G. `z` is best in Fortran order."""
+    """Return `gram_path` for G = zᵀz and c = zᵀr, without forming G.
+
+    `z` is the (n, p) design, best in Fortran order, and `r` is the (n,) response.
+    """
     problem = _problem(z.T, r, True, weights, l1_ratio)
     return _path(problem, problem.matrix @ problem.target, alphas)
 
@@ -57,7 +60,10 @@ def gram_minimizer(
 
 
 def refit_path(matrix: Floats, cross: Floats, from_rows: bool, path: Floats) -> Floats:
-    """Least squares on the non-zero columns of each row of `path`. `matrix` is G, or zᵀ."""
+    """Refit each row of the (L, p) `path` by least squares on its nonzero columns.
+
+    Returns a new (L, p) array. `matrix` is the Gram matrix or, if `from_rows`, the (p, n) design.
+    """
     problem = _problem(matrix, np.empty(0), from_rows, np.ones(len(cross)), 1)
     factor = empty_factor(problem, min(problem.matrix.shape) + 1)
     path, cross = np.array(path, order="C"), np.array(cross)

@@ -35,7 +35,7 @@ def likelihood_path(
     alphas: Floats,
     l1_ratio: float,
 ) -> Iterator[Floats]:
-    """The (S, k) coefficients b of S training sets at each of `alphas`, which descend.
+    """Yield the (S, k) coefficients b of S training sets at each of `alphas`, which descend.
 
     Each set minimises its weighted mean negative log-likelihood plus
     alpha Σ v_j (l1_ratio |β_j| + (1 - l1_ratio) β_j² / 2), where β = b / `scale` and v is
