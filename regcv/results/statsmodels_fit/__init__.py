@@ -18,7 +18,7 @@ from regcv.validate.validation import Validation
 
 
 def statsmodels_fit(validation: Validation) -> Any:
-    """OLS, WLS or GLM results, or statsmodels' regularized results if the fit is shrunk."""
+    """Return the fit to all rows as statsmodels' OLS, WLS, GLM or regularized results."""
     from regcv.results.statsmodels_fit import build  # which imports statsmodels
 
     return build.results_of(validation)

@@ -19,7 +19,7 @@ _RAW_CONDITION = 1e13
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """The map W between the q columns of a design and r orthonormal ones.
+    """The (q, r) matrix W for which X W is orthonormal, for a design X of q columns and rank r.
 
     It is stored for the columns ``[1, X - shift]``, so that applying it to a row with a large
     value, such as a timestamp, subtracts before it multiplies.
@@ -32,7 +32,7 @@ class Basis:
     without_error: Mask  # (q,) those, and any others that have no standard error
 
     def rows(self, x: Floats) -> Floats:
-        """x W for (m, q) rows, which may be rows of the design or linear restrictions."""
+        """Return the (m, r) product x W, for (m, q) rows of a design or of linear restrictions."""
         mapped, step = np.empty((len(x), self.root.shape[1])), 1 + 2**20 // len(self.root)
         for start in range(0, len(x), step):
             some = x[start : start + step]
@@ -47,13 +47,13 @@ class Basis:
         return self.root[1:] + np.outer(self.constant, intercept)
 
     def covariance(self, inner: Floats) -> Floats:
-        """The (q, q) covariance of the coefficients, from the (r, r) one in this basis."""
+        """Return the coefficients' (q, q) covariance, from that of the r orthonormal columns'."""
         matrix = self.matrix
         return matrix @ inner @ matrix.T
 
 
 def is_ill_conditioned(x: Floats) -> bool:
-    """Whether statsmodels' own arithmetic would lose a direction that the columns `x` span."""
+    """Whether the design `x` is too ill-conditioned for statsmodels to find its full rank."""
 
     def rank(columns: Floats, condition: float) -> int:
         return int(np.linalg.matrix_rank(columns, rtol=1 / condition))

@@ -13,13 +13,13 @@ from regcv.errors import RegcvError
 
 @dataclass(frozen=True, eq=False)
 class Description:
-    """The formula, and the ways to apply it to new rows. It holds no rows of the data."""
+    """The formula, and functions that apply it to new rows. It holds no rows of the data."""
 
     formula: str
-    # From new rows: their design matrix, what the offset and the absorbed effects add to their
-    # linear predictor, and their index.
+    # Takes new rows. Returns their design matrix, what the offset and the absorbed effects add to
+    # their linear predictor, and their index.
     read: Callable[[Any], tuple[Floats, Floats, "pd.Index[Any]"]]
-    design_info: Callable[[], Any]  # patsy's account of the terms
+    design_info: Callable[[], Any]  # returns the terms as patsy's DesignInfo
     has_offset: bool
     absorbed: tuple[str, ...]  # the names of the absorbed factors
     caution: str = ""  # a sentence for the notes under a summary

@@ -21,12 +21,18 @@ _COVARIANCE_SETTINGS = ("cov_type", "cov_kwds", "use_t", "df_resid_inference", "
 
 
 def same_in_any_basis(name: str) -> Any:
-    """An attribute that is read from the fit on orthonormal columns."""
+    """Return a property that reads `name` from the fit on orthonormal columns.
+
+    This suits quantities such as residuals, which do not depend on how the columns are combined.
+    """
     return property(lambda self: getattr(self.orthonormal, name))
 
 
 def plain_only(method: Any) -> Any:
-    """A statsmodels method that works on the raw columns, refused where those mislead it."""
+    """Wrap a statsmodels method so that it raises RegcvError where its answer would be wrong.
+
+    That is when effects were absorbed, or the design's own columns are ill-conditioned.
+    """
 
     def checked(self: Any, *args: Any, **kwargs: Any) -> Any:
         getattr(self, "model", self).require_plain(f"{method.__name__}()")
@@ -47,11 +53,14 @@ def _patsy_engine() -> Iterator[None]:
 
 
 class Inferring(Predicting):
-    """Results that stand on `orthonormal`, statsmodels' results for the orthonormal columns."""
+    """Standard errors and tests that are computed on orthonormal columns, for accuracy.
+
+    `orthonormal` holds statsmodels' results for the same model on those columns.
+    """
 
     orthonormal: Any
-    # Each covariance matrix that was handed out, with the same in the orthonormal basis. Callers
-    # such as anova_lm hand one back as `cov_p`, by which time it may have lost its digits.
+    # Each covariance matrix that was returned, paired with its version for the orthonormal columns.
+    # Callers such as anova_lm pass one back as `cov_p`, and the second is more accurate.
     _covariances: list[tuple[Floats, Floats]]
 
     def _stand_on(self, orthonormal: Any) -> None:
@@ -73,7 +82,8 @@ class Inferring(Predicting):
         return covariance
 
     def _inner(self, cov_p: Any) -> Floats | None:
-        """`cov_p` in the orthonormal basis, or None if it is the caller's own matrix."""
+        """Return the covariance `cov_p` for the orthonormal columns, or None if the user made it.
+        """
         cov_p = self.cov_params() if cov_p is None else cov_p
         known = (inner for outer, inner in self._covariances if np.array_equal(outer, cov_p))
         return next(known, None)
@@ -144,7 +154,7 @@ class Inferring(Predicting):
             )
         if not len(testable):
             return ContrastResults(F=np.nan, df_denom=self.orthonormal.df_resid, df_num=0)
-        # The rows of R W can be nearly parallel, so they give way to orthonormal ones.
+        # The restrictions can be nearly parallel in this basis, so orthonormalise them.
         directions, triangle = np.linalg.qr(basis.rows(rows[testable]).T)
         values = scipy.linalg.solve_triangular(triangle, values[testable], trans="T")
         return self.orthonormal.wald_test(

@@ -10,7 +10,7 @@ from regcv.arrays import Floats
 
 
 class OLSInfluence(outliers_influence.OLSInfluence):  # type: ignore[misc]
-    """Each row's deletion follows from its leverage, where statsmodels refits the raw columns."""
+    """Influence measures for OLS, from the leave-one-out formulas instead of n refits."""
 
     def __init__(self, results: Any) -> None:
         super().__init__(results)
@@ -50,7 +50,7 @@ def _same_in_any_basis(name: str) -> Any:
 
 
 class GLMInfluence(outliers_influence.GLMInfluence):  # type: ignore[misc]
-    """The one-step measures of a GLM."""
+    """Influence measures for a GLM, which approximate each row's deletion by one Newton step."""
 
     def __init__(self, results: Any, observed: bool) -> None:
         inner = self._orthonormal = results.orthonormal.get_influence(observed=observed)

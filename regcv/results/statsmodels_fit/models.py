@@ -40,13 +40,13 @@ class Sample:
 
     @property
     def fixed(self) -> Floats | None:
-        """The part of the linear predictor that does not come from the design."""
+        """The (n,) sum of the offset and the absorbed effects, or None if there is neither."""
         parts = [part for part in (self.offset, self.effects) if part is not None]
         return np.sum(parts, axis=0) if parts else None
 
 
 class _Model:
-    """What the three kinds of model share."""
+    """What regcv's OLS, WLS and GLM models share."""
 
     plain_class: Any  # the class of statsmodels that this one extends
     has_link: bool
@@ -65,7 +65,7 @@ class _Model:
 
     @classmethod
     def of(cls, description: Description, sample: Sample, **options: Any) -> Any:
-        """The model of a `sample`. The `options` go to statsmodels' constructor."""
+        """Return a model of the rows in `sample`. The `options` go to statsmodels' constructor."""
         model = cls()
         response, model._options = model._arguments(sample)
         model._options |= options | {"hasconst": sample.has_constant}
@@ -83,7 +83,10 @@ class _Model:
         raise NotImplementedError
 
     def _orthonormal_model(self, basis: Basis, kind: Any) -> Any:
-        """Set `basis`, and the model on its columns, with this fit's degrees of freedom."""
+        """Store and return a statsmodels model of class `kind` on the orthonormal columns.
+
+        Both it and this model get degrees of freedom that allow for aliasing and absorbed effects.
+        """
         self.basis, self.rank = basis, basis.root.shape[1]
         inner = self.orthonormal = kind(self.endog, basis.rows(self.exog), **self._options)
         effects = self.absorbed.parameters if self.absorbed else 0
@@ -99,7 +102,10 @@ class _Model:
         return is_ill_conditioned(self.exog)
 
     def require_plain(self, what: str) -> None:
-        """Raise RegcvError unless statsmodels' own arithmetic on these columns is right."""
+        """Raise RegcvError, naming `what`, if effects were absorbed or X is ill-conditioned.
+
+        statsmodels' own arithmetic on the design would then give a wrong answer.
+        """
         self.data.description.refuse_if_absorbed(what)
         if self.ill_conditioned:
             raise RegcvError(
@@ -109,7 +115,10 @@ class _Model:
             )
 
     def _plain(self, what: str) -> Any:
-        """The same model as statsmodels' own class, for the fits that only statsmodels makes."""
+        """Return this model as statsmodels' own class, for a fit that regcv leaves to it.
+
+        `what` names that fit in error messages.
+        """
         self.require_plain(what)
         model = self.plain_class(self.data.orig_endog, self.data.orig_exog, **self._options)
         description = self.data.description
@@ -137,7 +146,7 @@ class _Model:
         return self.regularized(np.asarray(fit.params), getattr(fit, "converged", True))
 
     def remove_rows(self) -> None:
-        """Drop the rows that statsmodels' ``remove_data`` does not know about."""
+        """Drop the copies of the data that statsmodels' ``remove_data`` does not know about."""
         self.data.frame = self.removed = self.absorbed = None
         self._options = {}
         for model in (self, self.orthonormal):
@@ -169,7 +178,7 @@ class _LeastSquares(_Model):
         return self.exog @ params + self.removed if exog is None else np.dot(exog, params)
 
     def solved(self, basis: Basis, params: Floats, index: Floats, converged: bool) -> Any:
-        """Record regcv's solution, and return its classical results on the orthonormal columns."""
+        """Store regcv's `params`, and return non-robust results on the orthonormal columns."""
         inner = self._orthonormal_model(basis, self.plain_class)
         inner.normalized_cov_params = np.linalg.inv(inner.wexog.T @ inner.wexog)
         inner.pinv_wexog = inner.normalized_cov_params @ inner.wexog.T
@@ -196,7 +205,7 @@ class _LeastSquares(_Model):
         )
 
     def wrap(self, inner: Any) -> Any:
-        """The results that users see, from those on the orthonormal columns."""
+        """Return results for the design's own columns, given `inner` on the orthonormal ones."""
         return lm.RegressionResultsWrapper(self.results_class(self, self._params.copy(), inner))
 
     def fit(
@@ -221,12 +230,12 @@ class WLS(_LeastSquares, lm.WLS):  # type: ignore[misc]
 
 class OLS(_LeastSquares, lm.OLS):  # type: ignore[misc]
     plain_class, results_class = lm.OLS, OLSResults
-    # These two get the residual sum of squares from XᵀX.
+    # These two use XᵀX directly, so they are refused where that would be inaccurate.
     score, hessian = plain_only(lm.OLS.score), plain_only(lm.OLS.hessian)
 
 
 class _FisherGLM(glm.GLM):  # type: ignore[misc]
-    """A GLM whose Hessian is the expected one, by which the absorbed effects were taken out."""
+    """A GLM that always uses the expected Hessian, whose weights partialled out the effects."""
 
     def hessian(self, params: Floats, scale: Any = None, observed: Any = None) -> Floats:
         return super().hessian(params, scale, observed=False)
@@ -247,7 +256,7 @@ class GLM(_Model, glm.GLM):  # type: ignore[misc]
         return model.fit(tol=1e-12).mu
 
     def solved(self, basis: Basis, params: Floats, index: Floats, converged: bool) -> Any:
-        """Record regcv's solution, and return its classical results on the orthonormal columns.
+        """Store regcv's `params`, and return non-robust results on the orthonormal columns.
 
         `index` is the design times the coefficients.
         """
@@ -267,7 +276,7 @@ class GLM(_Model, glm.GLM):  # type: ignore[misc]
         return fit
 
     def wrap(self, inner: Any) -> Any:
-        """The results that users see, from those on the orthonormal columns."""
+        """Return results for the design's own columns, given `inner` on the orthonormal ones."""
         assert self.basis is not None
         params = self._params + self.basis.matrix @ (inner.params - self._start)
         return glm.GLMResultsWrapper(GLMResults(self, params, inner))

@@ -19,7 +19,11 @@ class RowsToPredict(NamedTuple):
 def rows_to_predict(
     model: Any, exog: Any, transform: bool, own_offset: bool = False
 ) -> RowsToPredict:
-    """Read the `exog` argument of a prediction. With `own_offset`, the caller passed an offset."""
+    """Turn the `exog` argument of a prediction into a design matrix, offsets and row labels.
+
+    With `transform`, `exog` holds the formula's variables, and otherwise the design's columns. Pass
+    `own_offset=True` if the user gave an offset or an exposure.
+    """
     description = model.data.description
     if own_offset:
         description.refuse_if_absorbed("A prediction with another offset")
@@ -63,7 +67,7 @@ class Predicting:
         return values if rows.labels is None else pd.Series(np.asarray(values), rows.labels)
 
     def _predictor(self, matrix: Floats | None) -> tuple[Any, Floats, Floats | None]:
-        """The model and coefficients to predict with, and the rows in that model's columns."""
+        """Return (model, coefficients, `matrix` in that model's columns), to predict with."""
         return self.model, self.params, matrix
 
 

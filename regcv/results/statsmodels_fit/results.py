@@ -1,4 +1,4 @@
-"""statsmodels' results for least squares and for a GLM, right on any design that regcv fits."""
+"""statsmodels' results for least squares and GLMs, kept accurate on ill-conditioned designs."""
 
 from functools import cached_property
 from typing import Any
@@ -55,7 +55,7 @@ class RegressionResults(Inferring, lm.RegressionResults):  # type: ignore[misc]
 
     @property
     def effects(self) -> Floats:
-        """The response's coordinates along the columns in turn, for a sequential ANOVA."""
+        """Qᵀy for the QR decomposition of the design. Its squares give a sequential ANOVA."""
         if self.model.basis.omitted.any():
             raise RegcvError(
                 "A sequential ANOVA would count the aliased or absorbed columns as degrees of "
@@ -150,7 +150,7 @@ class GLMResults(Inferring, glm.GLMResults):  # type: ignore[misc]
         for name in ("method", "converged", "mle_settings", "mle_retvals", "fit_history"):
             if hasattr(orthonormal, name):
                 setattr(self, name, getattr(orthonormal, name))
-        # The coefficients along the way belong to the orthonormal columns.
+        # Drop the iterations' coefficients, which are those of the orthonormal columns.
         self.fit_history: Any = {k: v for k, v in self.fit_history.items() if k != "params"}
         self._stand_on(orthonormal)
 
@@ -171,7 +171,7 @@ class GLMResults(Inferring, glm.GLMResults):  # type: ignore[misc]
         return self.model.null_mean
 
     def summary(self, *args: Any, **kwargs: Any) -> Any:
-        """statsmodels' summary, with the note on the errors that it prints for least squares."""
+        """statsmodels' summary, with a note added on how the standard errors were computed."""
         summary = super().summary(*args, **kwargs)
         summary.add_extra_txt(["Notes:", f"[1] {self.cov_kwds['description']}"])
         return summary

@@ -24,7 +24,10 @@ class Absorbed:
 
 
 def with_covariance(fit: Callable[[], Any], cov_type: str, absorbed: Absorbed | None) -> Any:
-    """Call `fit`, which returns results of that `cov_type`, and allow for absorbed effects."""
+    """Return the results of `fit()`, with their covariance corrected for absorbed effects.
+
+    `fit` must return statsmodels results whose covariance is of type `cov_type`.
+    """
     if absorbed is None:
         return fit()
     kind = cov_type.lower()
@@ -51,7 +54,7 @@ def with_covariance(fit: Callable[[], Any], cov_type: str, absorbed: Absorbed | 
 
 
 def _leverages(model: Any, absorbed: Absorbed) -> Floats:
-    """The leverage of the effects takes the place of that of the constant."""
+    """Return the rows' (n,) leverages, including the part that is due to the absorbed effects."""
     weights, rows = np.broadcast_to(model.weights, len(model.exog)), np.arange(len(model.exog))
     factors = Factors(absorbed.factors, [int(codes.max()) + 1 for codes in absorbed.factors])
     of_effects = weights * (factors.equations(rows, weights).variances(rows) - 1 / weights.sum())
