@@ -38,14 +38,18 @@ LEAST_SKEW = 1e-3  # the formulas divide by the skewness, so it is kept above ze
 
 @dataclass(frozen=True)
 class Approximation:
-    """The distribution of V / T as a shifted χ², by Wilson and Hilferty's cube-root formula."""
+    """An approximate null distribution of V / T, the validation MSE over the training MSE.
+
+    It is a shifted χ² with this mean, standard deviation and skewness, evaluated by Wilson and
+    Hilferty's cube-root formula.
+    """
 
     mean: float
     sd: float
     skew: float
 
     def pvalue(self, ratio: float) -> float:
-        """Return the chance that T / V is at most `ratio`."""
+        """Return the null probability that training MSE / validation MSE is at most `ratio`."""
         if ratio == 0:
             return 0.0
         if self.sd < 1e-11 * self.mean:  # an intercept alone, with each row left out in turn
@@ -56,7 +60,7 @@ class Approximation:
 
     @property
     def ratios(self) -> Floats:
-        """Evenly spaced quantiles of T / V."""
+        """Quantiles of training MSE / validation MSE, at evenly spaced probabilities."""
         z = np.array([NormalDist().inv_cdf(1 - (i + 0.5) / QUANTILES) for i in range(QUANTILES)])
         step = self.skew / 6
         inverse = self.mean + self.sd * ((1 + step * (z - step)) ** 3 - 1) / (3 * step)
@@ -66,7 +70,11 @@ class Approximation:
 def approximation(
     run: Run, constant: bool, ratio: float, corrections: Corrections
 ) -> Approximation:
-    """Approximate the null distribution on these splits, given the expected `ratio` E[T] / E[V]."""
+    """Return the approximate null distribution of the ratio of errors on the splits of `run`.
+
+    `ratio` is expected training MSE over expected validation MSE. `constant` says whether the model
+    has an intercept, and `corrections` allows for weights and for dependent rows.
+    """
     scores, n = run.scores, run.data.n
     loss, leverage = corrections.loss_variance, corrections.leverage_variance
     t_squared, t_cubed, t_times_s = corrections.unpredicted
@@ -97,10 +105,11 @@ def approximation(
 
 @dataclass(frozen=True, eq=False)
 class _Covariances:
-    """The terms of D for S splits.
+    """The coefficients that write D = V / E[V] - T / E[T] as a sum over S splits.
 
-    Each split adds `level` times its RSS, relative to the expected one, and `slope` times the
-    derivative of that towards its validation rows.
+    V and T are the validation and training MSE. Each split adds `level` times its residual sum of
+    squares, relative to the expected one, and `slope` times the derivative of that as weight is
+    moved to its validation rows. The module's docstring derives their covariances.
     """
 
     sizes: Ints  # (2, S) training and validation rows
@@ -135,7 +144,7 @@ class _Covariances:
         return 2 * squares, cubes, variance, covariance
 
     def _remainder(self, pair: SplitPairs) -> tuple[float, float]:
-        """Return half of Var D and of Cov(D, T / E[T]) for some pairs, less the `row_totals`."""
+        """Return these pairs' part of Var D / 2 and Cov(D, T / E[T]) / 2, beyond `row_totals`."""
         s, t, sizes = pair.s, pair.t, self.sizes
         (tt, tv), (vt, vv) = pair.shared / (sizes[:, None, s] * sizes[None, :, t])
         td, dt, dd = tv - tt, vt - tt, vv - tv - vt + tt  # d moves τ to the validation rows
@@ -143,7 +152,10 @@ class _Covariances:
         denominator = 1 - k * tt
 
         def between(a: Floats, b: Floats, c: Floats, d: Floats) -> float:
-            """Sum the covariances, for level a and slope b in s and level c and slope d in t."""
+            """Sum the covariance of split s's term with split t's, over the sampled pairs.
+
+            The term of s has level a and slope b, and that of t has level c and slope d.
+            """
             linear = a * c * tt + a * d * td + b * c * dt + b * d * dd
             curved = 2 * b * d * td * dt / denominator**3 - a * c * tt * tt / denominator**2
             return float(

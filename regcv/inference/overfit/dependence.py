@@ -32,7 +32,11 @@ CORRELATIONS = 1 - np.linspace(1, 0.1, 46) ** 2  # intraclass, from 0 to 0.99, f
 
 @dataclass(frozen=True, eq=False)
 class Components:
-    """For each of some variables, the common part's share of variance and its autocorrelation."""
+    """A variance-components model for some variables, with one entry for each.
+
+    `share` is the fraction of a variable's variance that is common to a group or period, and
+    `autocorrelation` is that common part's correlation from one period to the next.
+    """
 
     share: Floats
     autocorrelation: Floats
@@ -43,7 +47,7 @@ class Components:
         return Components(*(np.pad(v, padding)[:count] for v in (self.share, self.autocorrelation)))
 
     def common(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Floats:
-        """Draw the common parts, of shape (..., units, variables)."""
+        """Simulate the parts common to each group or period, of shape (..., units, variables)."""
         values, phi = rng.standard_normal(shape), self.autocorrelation
         if phi.any():
             values[..., 1:, :] *= np.sqrt(1 - phi**2)
@@ -52,13 +56,17 @@ class Components:
         return values * np.sqrt(self.share)
 
     def added(self, common: Floats, unit: Ints, independent: Floats) -> Floats:
-        """Combine the common parts with (..., rows, variables) standard normal draws."""
+        """Return simulated (..., rows, variables) values of variance 1.
+
+        Each row gets the `common` part of its `unit`, plus its scaled standard normal draw from
+        `independent`.
+        """
         return common.take(unit, axis=-2) + independent * np.sqrt(1 - self.share)
 
 
 @dataclass(frozen=True, eq=False)
 class Dependence:
-    """The units, and what the regressors and the errors have in common within them."""
+    """The estimated correlation of regressors and of errors within groups, or over time."""
 
     units: Cells
     sizes: Ints  # the number of rows in each unit
@@ -66,10 +74,10 @@ class Dependence:
     errors: Components  # of one variable
 
     def corrected(self, corrections: Corrections, run: Run, constant: bool) -> Corrections:
-        """Add the first-order effect of the dependence, for samples too large to simulate.
+        """Return `corrections` with the first-order effect of the dependence included.
 
-        Each coefficient's variance is multiplied by a design effect, so the model behaves as if its
-        rank were the sum of those.
+        This is for samples too large to simulate. Each coefficient's variance is multiplied by a
+        design effect, so the model behaves as if its rank were the sum of those.
         """
         rank, rows = float(run.scores.rank.mean()), float(run.scores.train_rows.mean())
         x = self.regressors.first(max(round(rank) - constant, 1 - constant))
@@ -198,7 +206,7 @@ def _intraclass_correlation(x: Floats, e: Floats, counts: Ints, cautious: bool) 
 
 
 def _autocorrelations(means: Floats, shares: Floats, constant: float, slope: float) -> Floats:
-    """Estimate the common parts' autocorrelations, largest first, from the periods' `means`.
+    """Return the common parts' estimated autocorrelations, largest first.
 
     They are the eigenvalues of the lag-one covariance matrix over the `shares`, so they do not
     depend on how the regressors are combined into columns. In a series of T periods an estimate φ

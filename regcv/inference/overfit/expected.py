@@ -61,9 +61,10 @@ def gaussian_errors(rows: Ints, rank: Ints | int, constant: bool) -> tuple[Float
 
 
 def expected_ratio(scores: Scores, constant: bool, theta: float, corrections: Corrections) -> float:
-    """Return expected training MSE over expected validation MSE, averaged as the observed are.
+    """Return expected training MSE over expected validation MSE for a correct model.
 
-    `theta` is the share of the error variance that goes as 1 / weight.
+    Both are averaged over the splits as the observed errors are. `theta` is the share of the error
+    variance that is proportional to 1 / weight.
     """
     m, rank, held = scores.train_rows, scores.rank, scores.test_weight
     training, validation = gaussian_errors(m, rank, constant)

@@ -20,7 +20,7 @@ MERGED_FOLDS = 19  # a prime, so that the folds do not fall into step with the r
 
 
 def with_fewer_splits(run: Run) -> Run:
-    """Return `run` if it has few enough splits to refit, or else the same model on fewer."""
+    """Return `run` if it has few enough splits to refit, or else a copy with fewer splits."""
     data, rounds = run.data, run.splits.rounds
     # A refit from cross-products costs the cube of the columns, and one from rows reads them all.
     most = 10**7 // (data.q + 2) ** 3 if moments_suffice(data, run.path) else 10**4 // data.n

@@ -35,16 +35,17 @@ class FullFit:
 
 
 def in_sample(chunk: Chunk, share: float) -> Ints:
-    """Pick about `share` of the rows, evenly spread, whatever the partitioning of the data.
+    """Return the positions in `chunk` of a systematic sample of about `share` of the rows.
 
-    Multiples of the golden ratio do not fall into step with a panel, as every tenth row would.
+    The sample does not depend on how the data is partitioned. It follows multiples of the golden
+    ratio, which do not line up with the periods of a panel as every tenth row could.
     """
     position = np.arange(chunk.start, chunk.start + len(chunk))
     return np.flatnonzero(position * ((5**0.5 - 1) / 2) % 1 < share)
 
 
 def worst_rows(run: Run) -> pd.DataFrame:
-    """Tabulate the rows that add most to the validation error."""
+    """Return the error, share of total loss and leverage of the ten rows predicted worst."""
     ols, total = LeastSquares(run.data.columns()), run.scores.test_loss.sum() or np.nan
     root, effects = on_all_rows(run.data, run.splits.rounds[0].cells, ols, ols.covariance_root)
 

@@ -36,8 +36,8 @@ from regcv.validate.shortcuts.merged_moments import moments_suffice
 from regcv.validate.unseen import fill_unseen_levels
 
 FEWEST_DRAWS, MOST_DRAWS = 99, 1999
-WORK = 2_000_000  # draws are added until the fits have read about this many numbers of noise
-MEMORY = 2**24  # numbers of noise held at once
+WORK = 2_000_000  # about how many simulated errors the fits may read in all
+MEMORY = 2**24  # simulated errors held in memory at once
 ROWS_PER_SEED = 1024
 
 # For one or more splits, the (splits, draws) training losses and validation losses.
@@ -46,7 +46,7 @@ Losses = Iterator[tuple[Floats, Floats]]
 
 @dataclass(frozen=True, eq=False)
 class Noise:
-    """Some columns of simulated errors, multiplied by the square roots of the weights."""
+    """`draws` simulated error vectors, each multiplied by the square roots of the weights."""
 
     weights: Weighting
     dependence: Dependence | None
@@ -60,7 +60,10 @@ class Noise:
         return self.dependence.errors.common(rng, (self.dependence.units.count, self.draws))
 
     def batches(self, chunk: Chunk) -> Iterator[tuple[Ints, Floats]]:
-        """Yield rows of `chunk` and their (rows, draws) errors, the same however it was cut."""
+        """Yield (row positions, (rows, draws) errors) for `chunk`, one batch at a time.
+
+        A row gets the same errors however the data is partitioned.
+        """
         dependence = self.dependence
         unit = None if dependence is None else chunk.labels(dependence.units)
         step = max(ROWS_PER_SEED, 4 * BATCH_SIZE // (self.draws + chunk.rows().width))
@@ -120,7 +123,10 @@ def _fit_noise(
 
 
 def by_rows(run: Run, noise: Noise) -> Losses:
-    """Refit each split from its rows, learning its splines and absorbed effects again."""
+    """Yield each split's training and validation losses for the simulated errors.
+
+    Each split is refitted from its rows, and learns its splines and absorbed effects again.
+    """
     data, chunk = run.data, run.data.chunk
     # The noise takes the place of the design's columns, after the constant.
     table = np.ones((1 + noise.draws, data.n))
@@ -147,7 +153,10 @@ def by_rows(run: Run, noise: Noise) -> Losses:
 
 
 def by_moments(run: Run, noise: Noise) -> Losses:
-    """Fit every split from XᵀX and from Xᵀe and eᵀe, which add up over the cells of a round."""
+    """Yield the (splits, draws) training and validation losses for the simulated errors e.
+
+    The fits come from XᵀX, Xᵀe and eᵀe, which are found once for each cell and then added up.
+    """
     rules, start = [round_.cells for round_ in run.splits.rounds], 0
     sums = run.data.reduce(partial(_cell_sums, rules, noise))
     for round_ in run.splits.rounds:
@@ -158,7 +167,10 @@ def by_moments(run: Run, noise: Noise) -> Losses:
 
 
 def _cell_sums(rules: Sequence[Cells], noise: Noise, chunk: Chunk) -> Floats:
-    """Return Xᵀe and then eᵀe, of shape (cells, q + 2, draws), for one rule after another."""
+    """Return Xᵀe with eᵀe below it for each cell, as (cells, q + 2, draws).
+
+    Each of `rules` divides the rows into cells. Their cells are stacked in that order.
+    """
     starts = np.cumsum([0, *(rule.count for rule in rules)])
     labels = [chunk.labels(rule).astype(np.min_scalar_type(rule.count)) for rule in rules]
     sums = np.zeros((starts[-1], len(chunk.shift), noise.draws))

@@ -106,7 +106,12 @@ class OverfitTest:
 
     @property
     def overfit(self) -> bool:
-        """Whether the gap exceeds theory, and the design explains it or shrinkage would help."""
+        """Whether the model is too flexible for these rows.
+
+        That needs ``exceeds_theory``, and one more sign that the model is the cause: either
+        ``shrinkage_gain`` is above the tolerance or unknown, or ``pvalue_given_design`` is not
+        significant.
+        """
         if not self.exceeds_theory:
             return False
         if self._gains or math.isnan(self.shrinkage_gain):  # NaN: the ratio is all that is known
@@ -189,7 +194,7 @@ class OverfitTest:
 
     @property
     def _setting(self) -> str:
-        """What the null distribution allowed for, as the end of "a correct model of this size"."""
+        """A phrase such as " with these weights", for what the null distribution allowed for."""
         allowed = [] if self.weights is None else ["these weights"]
         if self._dependence is not None:
             allowed.append("these groups" if self._run.splits.grouped else "this persistence")
@@ -197,7 +202,11 @@ class OverfitTest:
 
 
 def overfit_test(run: Run, level: float = 0.05, tolerance: float = 0.1) -> OverfitTest:
-    """Test a cross-validated least-squares fit."""
+    """Test whether a least-squares fit's validation error is higher than theory predicts.
+
+    Returns an `OverfitTest`. The gap counts only if it is significant at `level`, and the
+    validation error is above its prediction by more than the fraction `tolerance`.
+    """
     check_level(level, usual=0.05)
     if not is_size(tolerance):
         raise RegcvError(
@@ -250,7 +259,11 @@ def overfit_test(run: Run, level: float = 0.05, tolerance: float = 0.1) -> Overf
 def _null_distribution(
     run: Run, weights: Weighting, dependence: Dependence | None
 ) -> tuple[float, Draws | Approximation]:
-    """Return the expected ratio and its distribution, simulated where that is needed and quick."""
+    """Return the expected ratio of training to validation MSE, and its null distribution.
+
+    With few rows, weights or dependence the distribution is simulated, if that is quick. Otherwise
+    it is approximated from its moments.
+    """
     scores, constant = run.scores, run.data.recipe.constant is not None
     few_rows = (scores.train_rows - scores.rank).min() < AMPLE_ROWS
     needed = few_rows or weights.kind is not None or dependence is not None

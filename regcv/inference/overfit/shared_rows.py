@@ -1,4 +1,4 @@
-"""How many rows the splits share, which is all that the approximation needs to know of them."""
+"""Counts of the rows that pairs of splits share, from which their covariances are computed."""
 
 from __future__ import annotations
 
@@ -21,7 +21,10 @@ COMPARED = 48  # splits whose rows are compared between rounds
 
 @dataclass(frozen=True, eq=False)
 class SplitPairs:
-    """A sample of ordered pairs of splits (s, t). Each stands for `count` pairs like it."""
+    """A sample of ordered pairs of splits (s, t), and how many rows each pair has in common.
+
+    Each sampled pair represents `count` of all the pairs.
+    """
 
     s: Ints
     t: Ints
@@ -92,17 +95,18 @@ def _evenly_spaced(count: int, most: int) -> Ints:
 
 
 def _complements(n: float, v: Floats, w: Floats, both: Floats) -> Floats:
-    """Return `SplitPairs.shared` for splits that train on all the n rows that they do not validate.
+    """Return the (2, 2, pairs) counts of rows shared by two splits' training and validation sets.
 
-    The two splits validate v and w rows, of which `both` are the same.
+    The two splits validate v and w of the n rows, `both` of them in common, and train on the rest.
     """
     return np.array([[n - v - w + both, w - both], [v - both, both]], float)
 
 
 def _cells(round_: Round, sizes: Ints) -> tuple[Ints, Ints, Floats, Floats]:
-    """Sample pairs of splits that each validate one cell, as the fields of `SplitPairs`.
+    """Sample pairs of splits that each validate one cell, such as a fold or a period.
 
-    Nearby rolling origins share the most rows, so short distances are sampled the most densely.
+    Returns the fields of `SplitPairs`. Nearby rolling origins share the most rows, so short
+    distances are sampled the most densely.
     """
     total = len(round_)
     origins, own = _evenly_spaced(total, SAMPLED), _evenly_spaced(total, SAMPLED * LAGS)
@@ -130,7 +134,7 @@ def _cells(round_: Round, sizes: Ints) -> tuple[Ints, Ints, Floats, Floats]:
 
 
 def _subsets(round_: Round, sizes: Ints) -> tuple[Ints, Ints, Floats, Floats]:
-    """Summarise the pairs of splits that each validate several cells, as in leave-p-out.
+    """Return the fields of `SplitPairs` for splits that validate several cells, as leave-p-out.
 
     The overlap of two validation sets is hypergeometric, and the covariance is nearly quadratic in
     it. So two overlaps, one standard deviation either side of the mean, stand for all the pairs.

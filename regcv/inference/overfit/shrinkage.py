@@ -47,9 +47,10 @@ def shrinkage_gain(run: Run) -> float:
 
 
 def may_gain(run: Run, share: float) -> bool:
-    """Say whether the gain could exceed `share`, which on a large sample needs no ridge fit.
+    """Whether ridge regression could lower the validation error by more than `share`.
 
-    Where every row is validated, ridge does no better on them than least squares does in training.
+    False spares a ridge fit. It rests on a bound for large samples in which every row is validated:
+    ridge's validation error is no lower than the training error of least squares.
     """
     if run.splits.kind != "folds" or run.data.n <= SMALL_SAMPLE:
         return True
@@ -57,7 +58,7 @@ def may_gain(run: Run, share: float) -> bool:
 
 
 def _repeated(run: Run) -> Run:
-    """Add random splits, drawn by the same scheme, to those of a small sample."""
+    """Return `run` with more random splits from the same scheme, if the sample is small."""
     splits, data = run.splits, run.data
     repeats = min(STEADY_SPLITS // len(splits), 10)
     if data.n > SMALL_SAMPLE or not splits.random or splits.scheme is None or repeats < 2:

@@ -35,12 +35,12 @@ THINNED_ROWS = 1000  # large groups or periods are thinned to about this many ro
 
 @dataclass(frozen=True, eq=False)
 class Draws:
-    """Simulated ratios of training MSE to validation MSE."""
+    """The null distribution of training MSE / validation MSE, as simulated draws."""
 
     ratios: Floats
 
     def pvalue(self, ratio: float) -> float:
-        """Return the share of draws at or below `ratio`, which itself counts as a draw."""
+        """Return the Monte Carlo p-value (1 + draws at or below `ratio`) / (1 + all draws)."""
         return float(1 + np.sum(self.ratios <= ratio * (1 + 1e-9))) / (1 + len(self.ratios))
 
 
@@ -53,7 +53,10 @@ def column_sums(values: Floats, others: Floats | None = None) -> Floats:
 def simulation(
     run: Run, constant: bool, weights: Weighting, dependence: Dependence | None
 ) -> tuple[float, Draws] | None:
-    """Return the expected ratio and draws of it on these splits, or None if that would be slow."""
+    """Simulate training MSE / validation MSE for a correct model on these splits.
+
+    Returns the expected ratio and the `Draws`, or None if simulating would be too slow.
+    """
     scores = run.scores
     rank = int(np.clip(np.round(scores.rank.mean()), 1, scores.train_rows.min() - 2))
     share = 1.0
@@ -81,7 +84,7 @@ def simulation(
         table[:2].tobytes(), roles.tobytes(), size, rank, constant, weights.theta, dependence
     )
 
-    # One rank, and perhaps fewer rows, stood for all the splits. Move the draws to undo that.
+    # The simulation used one rank for all splits, and perhaps fewer rows. Rescale to undo that.
     actual = gaussian_errors(scores.train_rows, scores.rank, constant)
     simulated = gaussian_errors(trained.sum(axis=1), rank, constant)
     shift = actual[0].mean() / simulated[0].mean() * simulated[1].mean() / actual[1].mean()
@@ -102,10 +105,11 @@ def _errors(
     theta: float | None,
     dependence: Dependence | None,
 ) -> tuple[Floats, Floats]:
-    """Draw the training and validation MSE. Calls with the same rank and splits share the draws.
+    """Return simulated training MSEs and validation MSEs, one of each for every draw.
 
-    `rows` has each row's weight and unit, and `roles` says which splits train on it and which
-    validate it. They are arrays passed as bytes, which can be the key of a cache.
+    `rows` has each row's weight and its group or period. `roles` says which splits train on it and
+    which validate it. Both are arrays passed as bytes, so that the result can be cached. `size` is
+    the number of designs, and of error vectors for each.
     """
     w, unit = np.frombuffer(rows).reshape(2, -1)
     trained, validated = np.frombuffer(roles, bool).reshape(2, -1, len(w))
@@ -135,7 +139,7 @@ def _errors(
 def _affordable(
     run: Run, rank: int, share: float, limits: tuple[int, int, int]
 ) -> tuple[int, int] | None:
-    """Return how many designs to draw and how many columns of errors for each, if time allows."""
+    """Return (designs to simulate, error vectors for each), or None if that would be too slow."""
     n, held = share * run.data.n, share * float(run.scores.test_rows.sum())
     splits = len(run.scores)
     # The approximate microseconds for one design, and for one column of errors.
@@ -181,7 +185,10 @@ def _by_deletion(
 def _by_updating(
     x: Floats, errors: Floats, trained: Mask, validated: Mask, per_split: Floats
 ) -> Iterator[tuple[Floats, Floats]]:
-    """Yield the same losses for any splits, updating XᵀX, Xᵀe and eᵀe as rows enter and leave."""
+    """Yield the (designs, draws) training and validation losses, totalled over any splits.
+
+    From one split to the next, XᵀX, Xᵀe and eᵀe are updated for the rows that enter and leave.
+    """
     designs, _, rank = x.shape
     gram, cross = np.zeros((designs, rank, rank)), np.zeros((designs, rank, errors.shape[-1]))
     squares, total = np.zeros(errors.shape[::2]), np.zeros((2, *errors.shape[::2]))

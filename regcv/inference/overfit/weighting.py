@@ -36,14 +36,14 @@ BINS, BINS_PER_LOG_UNIT = 4096, 64  # of the histogram of log weights
 
 @dataclass(frozen=True)
 class Corrections:
-    """How far the rows are from being independent and equally weighted, for the formulas.
+    """Adjustments to the null distribution's moments, for unequal weights and dependent rows.
 
     The defaults change nothing. Below, l is a row's expected held-out loss over the average row's,
     t is the part of l that its training loss does not predict, s is its h (1 - h) over the average
     for leverage h, and E is the mean over rows.
     """
 
-    efficiency: float = 1.0  # what a training row beyond the rank is worth, in ordinary rows
+    efficiency: float = 1.0  # effective training rows beyond the rank, over actual ones
     loss_variance: float = 1.0  # E l², which multiplies the variance of a mean loss
     fit_variance: float = 1.0  # multiplies again the variance that comes from the coefficients
     leverage_variance: float = 1.0  # E (l s)²
@@ -52,7 +52,10 @@ class Corrections:
 
 @dataclass(frozen=True)
 class Weighting:
-    """The estimate of θ, which is None for equal weights, and the corrections that follow."""
+    """The model for the errors' variance given the weights, and the corrections that follow.
+
+    `theta` is 1 for precision weights, 0 or less for survey weights, and None for equal weights.
+    """
 
     theta: float | None = None
     corrections: Corrections = Corrections()
@@ -65,7 +68,7 @@ class Weighting:
 
     @property
     def precision(self) -> float:
-        """The share of the error variance that goes as 1 / w. Equal weights count as precision."""
+        """The share of error variance that is proportional to 1 / w. It is 1 for equal weights."""
         return 1 if self.theta is None else max(self.theta, 0)
 
     def variance(self, w: Floats) -> Floats:
@@ -76,10 +79,11 @@ class Weighting:
 
 
 def weighting_of(run: Run) -> Weighting:
-    """Estimate θ, and work out the corrections for a training set of the average size.
+    """Estimate how the errors' variance depends on the weights, and return the `Weighting`.
 
-    With Gaussian regressors the leverage of a training row tends to h = w / (λ + w), where λ makes
-    the leverages sum to the rank. That gives the expected training and held-out loss of each row.
+    Its corrections are for a training set of the average size. With Gaussian regressors the
+    leverage of a training row tends to h = w / (λ + w), where λ makes the leverages sum to the
+    rank. That gives the expected training and held-out loss of each row.
     """
     if not run.data.weighted:
         return Weighting()
@@ -114,7 +118,10 @@ def _histogram(chunk: Chunk) -> Floats:
 
 
 def _leverages(w: Floats, share: Floats, mean: float) -> Floats:
-    """Return w / (λ + w) with the given mean. Newton's method on 1 / λ converges from below."""
+    """Return the approximate leverages w / (λ + w) of rows with weights w.
+
+    λ is found by Newton's method so that their average, weighted by `share`, equals `mean`.
+    """
     inverse = 0.0
     for _ in range(200):
         complement = 1 / (1 + w * inverse)

@@ -72,7 +72,7 @@ def irregular_errors(excess: float, pvalue: float, causes: str) -> Verdict:
 
 
 def in_line(gap: str, has_terms: bool) -> Verdict:
-    """`gap` is a clause from `within_chance` or `within_tolerance`."""
+    """Return the verdict of no overfitting. `gap` is from `within_chance` or `within_tolerance`."""
     return Verdict(
         f"The model is in line with theory: {gap}.",
         "Some terms may still be useless: check them with drop_terms()."
@@ -82,7 +82,10 @@ def in_line(gap: str, has_terms: bool) -> Verdict:
 
 
 def within_chance(ratio: float, pvalue: float, setting: str) -> str:
-    """`ratio` is validation over training error, and `setting` is such as " with these groups"."""
+    """Return a clause saying that the gap between the errors is no more than chance.
+
+    `ratio` is validation over training error, and `setting` is a phrase like " with these groups".
+    """
     if ratio <= 1:
         return "validation error is no higher than training error"
     return (
