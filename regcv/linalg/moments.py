@@ -83,7 +83,7 @@ class RowSource:
 
 @dataclass(frozen=True, eq=False)
 class Moments:
-    """The weighted cross-products A = Σ w z zᵀ of each of several sets of rows.
+    """The weighted cross-products A = Σ w z zᵀ of several sets of rows, indexed like an array.
 
     With q design columns, d = q + 2: the constant comes first and the response last.
     """

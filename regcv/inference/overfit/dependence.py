@@ -206,7 +206,7 @@ def _intraclass_correlation(x: Floats, e: Floats, counts: Ints, cautious: bool) 
 
 
 def _autocorrelations(means: Floats, shares: Floats, constant: float, slope: float) -> Floats:
-    """Return the common parts' estimated autocorrelations, largest first.
+    """Return the common parts' autocorrelations, largest first, from the periods' `means`.
 
     They are the eigenvalues of the lag-one covariance matrix over the `shares`, so they do not
     depend on how the regressors are combined into columns. In a series of T periods an estimate φ

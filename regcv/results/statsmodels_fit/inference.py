@@ -82,8 +82,7 @@ class Inferring(Predicting):
         return covariance
 
     def _inner(self, cov_p: Any) -> Floats | None:
-        """Return the covariance `cov_p` for the orthonormal columns, or None if the user made it.
-        """
+        """Return the covariance `cov_p` for the orthonormal columns, or None for a custom one."""
         cov_p = self.cov_params() if cov_p is None else cov_p
         known = (inner for outer, inner in self._covariances if np.array_equal(outer, cov_p))
         return next(known, None)
