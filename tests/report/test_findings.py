@@ -174,3 +174,13 @@ def test_a_row_with_a_count_is_one_of_the_worst_rows_only_once(data):
     assert list(worst.index) == list(expected.index)
     assert list(worst.share) == pytest.approx(list(expected))
     assert list(worst.predicted) == pytest.approx(list(predicted[expected.index]))
+
+
+def test_within_levels_the_baseline_is_each_levels_mean(data):
+    options = {"absorb": "firm", "groups": "firm", "within": True}
+    result = cv_ols("y ~ x1", data, **options)
+    deviations = data.y - data.groupby("firm").y.transform("mean")
+    assert result.baselines.to_dict() == {"mean": pytest.approx((deviations**2).mean())}
+    for found in (result.summary(), compare(["y ~ x1"], data, **options).summary()):
+        assert "that of the mean of each level" in words(found)
+        assert "effects" not in found
