@@ -17,6 +17,7 @@ from regcv.formula.evaluation import Complete, Evaluation, finite
 from regcv.formula.expression import Expression
 from regcv.formula.formula import Formula
 from regcv.formula.keys import key_notes
+from regcv.formula.lags import lags_of, learn_spacings
 from regcv.formula.layout import lay_out
 from regcv.formula.levels import level_notes, settle_levels
 from regcv.formula.matrix import assemble
@@ -97,6 +98,7 @@ def build_design(
         {name: expressions[name] for name in formula.offsets},
         _column_types(formula, evaluation, levels),
         tuple(evaluation.table.vectors),
+        learn_spacings(lags_of(expressions.values()), evaluation.table),
     )
     partners = {name for term in varying for name in term} - inputs.keys()
     positions = read.positions(rows)

@@ -3,9 +3,10 @@
 Rows are matched by their unit and period, never by their position, so their order does not matter.
 Whole numbers and Periods count calendar steps, and a period that the unit lacks gives a missing
 value. Dates have no step of their own, so a step is to the next date that occurs in the data.
+On new rows, the `Spacing` of the fitted dates decides.
 """
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,7 +17,9 @@ from regcv.arrays import Codes, Ints
 from regcv.errors import RegcvError
 from regcv.formula.expression import Expression
 from regcv.formula.keys import as_key, crossed
+from regcv.formula.naming import counted
 from regcv.formula.program import Program
+from regcv.formula.spacing import Spacing, spacing_of
 from regcv.formula.table import Derived, Table
 from regcv.formula.values import C, plain, python_labels
 from regcv.splits.timeline import calendar_numbers
@@ -96,14 +99,14 @@ class Calendar(Derived):
         given = self.by if self.time is None else (self.time, *self.by)
         return tuple(name for argument in given for name in argument.program.variables)
 
-    def compute(self, table: Table) -> Panel:
+    def compute(self, table: Table, spacing: Spacing | None = None) -> Panel:
         name, times = (
             _date_index(table) if self.time is None else (self.time.code, self.time.values(table))
         )
         time = as_key("time", name, times)
         units = [as_key("by", argument.code, argument.values(table)) for argument in self.by]
         unit = crossed(":".join(key.name for key in units), units) if units else None
-        return Panel(time, _steps(time.labels), unit)
+        return Panel(time, _steps(time.labels) if spacing is None else spacing.steps(time), unit)
 
 
 @dataclass(frozen=True)
@@ -136,6 +139,46 @@ def lags_in(program: Program) -> Iterator[Lag]:
         if isinstance(variable, Lag):
             yield variable
             yield from lags_in(variable.of.program)
+
+
+Spacings = Mapping[Argument | None, Spacing]  # by the `time` of a `Calendar`
+
+
+def lags_of(expressions: Iterable[Expression]) -> list[Lag]:
+    """Every lag that some factors read."""
+    return [lag for expression in expressions for lag in lags_in(expression.program)]
+
+
+def learn_spacings(lags: Iterable[Lag], table: Table) -> Spacings:
+    """The spacing of each time variable of some lags that has no natural step."""
+    times = {lag.calendar.time: table[lag.calendar].time.labels for lag in lags}
+    found = {time: spacing_of(t) for time, t in times.items() if calendar_numbers(t) is None}
+    return {time: spacing for time, spacing in found.items() if spacing is not None}
+
+
+def with_spacings(table: Table, lags: Iterable[Lag], spacings: Spacings) -> Table:
+    """A table of new rows, in which `lags` count periods as they did in the fitted data."""
+    for calendar in dict.fromkeys(lag.calendar for lag in lags):
+        if calendar.time in spacings:
+            panel = calendar.compute(table, spacings[calendar.time])
+            table = Table(table.frame, {**table.vectors, calendar: panel})
+    return table
+
+
+def history_notes(lags: Iterable[Lag], table: Table) -> Iterator[str]:
+    """A note on what to pass, if none of some new rows has the other rows that its lags read."""
+    reach = {(lag.calendar, k): lag for lag in lags for k in np.atleast_1d(lag.periods).tolist()}
+    lacking = {(calendar, k): table[calendar].earlier(k) < 0 for calendar, k in reach}
+    if len(table) and np.any(list(lacking.values()), axis=0).all():
+        calendar, k = max((key for key in reach if lacking[key].any()), key=lambda key: abs(key[1]))
+        unit = table[calendar].unit
+        yield (
+            f"Every prediction is missing, because {reach[calendar, k]} is taken from the rows "
+            f"that are passed, and they lack the row {counted(abs(k), 'period')} "
+            f"{'later' if k < 0 else 'earlier'}{f' for the same {unit.name}' if unit else ''}. "
+            "Pass the history together with the rows to forecast, as in "
+            "predict(pd.concat([data, new])).tail(len(new))."
+        )
 
 
 def dated(program: Program) -> set[tuple[Hashable, int]]:

@@ -17,6 +17,7 @@ from regcv.formula.dtypes import ColumnType
 from regcv.formula.evaluation import Complete, evaluate, finite
 from regcv.formula.expression import Expression, column_expression
 from regcv.formula.frames import as_frame, as_rows, column_labels, index_labels
+from regcv.formula.lags import Spacings, history_notes, lags_of, with_spacings
 from regcv.formula.layout import Factor, Layout, term_name
 from regcv.formula.levels import refuse_respelled
 from regcv.formula.matrix import assemble, with_missing_rows
@@ -64,6 +65,7 @@ class Recipe:
     offsets: dict[str, Expression] = field(default_factory=dict)
     column_types: dict[Hashable, ColumnType] = field(default_factory=dict)  # in the fitted data
     from_scope: tuple[Hashable, ...] = ()  # the variables that were no columns of the fitted data
+    spacings: Spacings = field(default_factory=dict)  # of the fitted dates that lags count in
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -160,6 +162,7 @@ class Recipe:
             matrix = matrix if usable.all() else with_missing_rows(matrix, usable)
         else:
             matrix = np.full((len(table), len(self.names)), np.nan, order="F")
+            notes += history_notes(lags_of((self.expressions | self.offsets).values()), block.table)
         offset = np.full(len(table), np.nan) if self.offsets else None
         if offset is not None:
             offset[usable] = total_offset(block, self.offsets)
@@ -183,6 +186,7 @@ class Recipe:
         for code in columns.keys() & self.layout.factors.keys():
             expressions[code] = column_expression(code, columns.pop(code))
         table = self._in_fitted_types(table, expressions.values())
+        table = with_spacings(table, lags_of(expressions.values()), self.spacings)
         evaluation = evaluate(table, columns, expressions, self.interpret)
         usable = evaluation.complete()
         block = evaluation.block(usable)

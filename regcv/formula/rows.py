@@ -16,6 +16,7 @@ from regcv.formula.expression import Expression, column_expression
 from regcv.formula.formula import Formula
 from regcv.formula.frames import aligned
 from regcv.formula.keys import read_key
+from regcv.formula.lags import Spacings, lags_of, with_spacings
 from regcv.formula.naming import counted
 from regcv.formula.sizes import LARGEST_REGRESSOR, check_size
 from regcv.formula.table import Table, stored
@@ -80,10 +81,12 @@ def read_rows(
     *,
     binary: bool = False,
     interpreter: Interpreter | None = None,
+    spacings: Spacings | None = None,
 ) -> Rows:
     """Evaluate the formula's factors on the frame, and read the weights and keys beside them.
 
     `interpreter` replaces the usual choice between numbers and levels for each factor's result.
+    `spacings` are those of a fitted model, if the frame holds new rows for it.
     """
 
     def usual(code: str, result: Any) -> Value:
@@ -115,6 +118,7 @@ def read_rows(
         weight = None if weight is None else weight[repeats.rows]
         labels = {role: take(key, repeats.rows) for role, key in labels.items()}
 
+    table = with_spacings(table, lags_of(expressions.values()), spacings or {})
     evaluation = evaluate(table, columns, expressions, interpreter or usual)
     if weight is not None:
         evaluation.exclude(name, np.isnan(weight))

@@ -10,11 +10,13 @@ facts, and nothing about how this release runs them:
     columns     the names of the design's columns
     constant    the combination of those columns that equals 1, or null
     variables   for each column that new rows need: its `name`, and its `type` if that matters
+    spacings    how the fitted dates of lags were spaced: a `unit`, `start` and `step`, or `times`
     factors     for each code, an object with those of these entries that apply:
         column      the variable that the factor merely names; or else
         expression  the code to run, which differs from the factor's own in having no contrasts
         values      the value of each other name in it: plain data, or {"function": "np.log"}
         time        the variable that lag() and lead() use unless they name another
+        spacings    for each lag from the left, the position of its spacing, or null
         transforms  what center(), bs() and the like learned, in the order of their closing brackets
         statistics  the values of parts such as x.median() beside a transform; `position` counts,
                     from the left, the largest parts that read a variable and hold no transform
@@ -40,11 +42,13 @@ from regcv.formula.allowed import FUNCTIONS, first_forbidden, listed_name
 from regcv.formula.dtypes import ColumnType
 from regcv.formula.encoding import decode, decode_labels, encode, encode_labels
 from regcv.formula.expression import Expression
+from regcv.formula.lags import Argument, lags_in, lags_of
 from regcv.formula.layout import Factor, lay_out
 from regcv.formula.naming import spell
 from regcv.formula.program import Program
 from regcv.formula.recipe import Recipe
 from regcv.formula.scope import Captured
+from regcv.formula.spacing import DATE_UNITS, EvenSpacing, Spacing, UnevenSpacing
 from regcv.formula.syntax import translate
 from regcv.formula.table import stored
 from regcv.formula.transforms import BSpline, Center, OrthogonalPolynomial, Standardize
@@ -74,8 +78,14 @@ def recipe_to_data(recipe: Recipe) -> dict[str, Any]:
     factors: dict[str, dict[str, Any]] = {
         code: {"column": encode(name)} for code, name in recipe.columns.items()
     }
-    for code, expression in (recipe.expressions | recipe.offsets).items():
+    expressions = recipe.expressions | recipe.offsets
+    times = dict.fromkeys(lag.calendar.time for lag in lags_of(expressions.values()))
+    spaced = {time: j for j, time in enumerate(t for t in times if t in recipe.spacings)}
+    for code, expression in expressions.items():
         factors[code] = _expression_to_data(expression)
+        positions = [spaced.get(lag.calendar.time) for lag in lags_in(expression.program)]
+        if any(j is not None for j in positions):
+            factors[code]["spacings"] = positions
     for code, width in layout.widths.items():
         factors[code]["width"] = width
     for code, factor in layout.factors.items():
@@ -94,7 +104,7 @@ def recipe_to_data(recipe: Recipe) -> dict[str, Any]:
         "constant": None if recipe.constant is None else recipe.constant.tolist(),
         "variables": variables,
         "factors": factors,
-    }
+    } | ({"spacings": [_spacing_to_data(recipe.spacings[t]) for t in spaced]} if spaced else {})
 
 
 def recipe_from_data(data: Any) -> Recipe:
@@ -123,11 +133,16 @@ def _recipe(data: Any) -> Recipe:
     if codes.keys() | data["offsets"] != data["factors"].keys():
         raise ValueError("its terms and its factors differ")
     columns, expressions, levels, widths = {}, {}, {}, {}
+    saved_spacings = [_spacing(entry) for entry in data.get("spacings", [])]
+    spacings: dict[Argument | None, Spacing] = {}
     for code, factor in data["factors"].items():
         if "column" in factor:
             columns[code] = decode(factor["column"])
         else:
             expressions[code] = _expression(code, factor, variables)
+        if "spacings" in factor:
+            pairs = zip(lags_in(expressions[code].program), factor["spacings"], strict=True)
+            spacings |= {lag.calendar.time: saved_spacings[j] for lag, j in pairs if j is not None}
         if "width" in factor:
             widths[code] = int(factor["width"])
         if "levels" in factor:
@@ -146,7 +161,22 @@ def _recipe(data: Any) -> Recipe:
     if len(data["columns"]) != q or (constant is not None and constant.shape != (q,)):
         raise ValueError(f"its terms make {q} columns, but it lists another number")
     layout = replace(layout, names=tuple(map(str, data["columns"])))
-    return Recipe(str(data["response"]), layout, columns, expressions, constant, offsets, types)
+    response = str(data["response"])
+    return Recipe(response, layout, columns, expressions, constant, offsets, types, (), spacings)
+
+
+def _spacing_to_data(spacing: Spacing) -> dict[str, Any]:
+    if isinstance(spacing, EvenSpacing):
+        return asdict(spacing)
+    return {"times": encode_labels(spacing.times)}
+
+
+def _spacing(data: Any) -> Spacing:
+    if "times" in data:
+        return UnevenSpacing(decode_labels(data["times"]))
+    if data["unit"] not in (*DATE_UNITS, "number") or not data["step"] > 0:
+        raise ValueError("the spacing of its dates is wrong")
+    return EvenSpacing(data["unit"], float(data["start"]), float(data["step"]))
 
 
 def _factor_to_data(factor: Factor) -> dict[str, Any]:
