@@ -9,7 +9,7 @@ import numpy as np
 
 from regcv.arrays import Codes, Floats, Ints
 from regcv.data.effects import ColumnEffects, Effects, FittedEffects, identified, less_effects
-from regcv.data.periods import period_of_each_level, time_sums
+from regcv.data.periods import TimeFactor
 from regcv.errors import RegcvError
 from regcv.families.family import Family
 from regcv.linalg.effects import Factors, NormalEquations
@@ -24,8 +24,6 @@ _ALL_UNSEEN = (
     "error includes the differences between levels."
 )
 
-__all__ = ["Absorber", "Effects"]
-
 
 class Absorber:
     """The factors whose effects a call absorbs, in the order given. There may be none."""
@@ -39,12 +37,10 @@ class Absorber:
             [key.values for key in self._largest_first],
             [len(key.labels) for key in self._largest_first],
         )
-        # For a factor that is the `time` variable itself, by name, the period of each level.
-        self.periods: dict[str, Ints] = {}
-        for key in keys:
-            if time is not None and len(key.labels) == len(time.labels):
-                period = period_of_each_level(time_sums(key.values, len(key.labels), time.values))
-                self.periods |= {} if period is None else {key.name: period}
+        # By name, the factors whose effects are carried forward in `time`.
+        self.periods = {
+            key.name: found for key in keys if time and (found := TimeFactor.of(key, time))
+        }
 
     def __bool__(self) -> bool:
         return bool(self.keys)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from regcv.arrays import Codes, Floats, Ints, Mask
-from regcv.data.periods import latest
+from regcv.data.periods import TimeFactor
 from regcv.linalg.effects import Factors, NormalEquations
 from regcv.linalg.rows import BATCH_SIZE, Rows
 
@@ -85,18 +85,17 @@ def identified(
     table: Floats,
     equations: NormalEquations,
     positions: Sequence[tuple[Codes, slice]],
-    periods: Mapping[str, Ints],
+    periods: Mapping[str, TimeFactor],
 ) -> Floats:
     """Turn (levels, k) effects into those that predictions use, in place. Returns their means.
 
-    This is `NormalEquations.identify`, except that a factor in `periods`, which is time itself,
-    gives an unseen level the effect of the last training period.
+    This is `NormalEquations.identify`, except that a factor in `periods` gives an unseen level
+    the effect of its group's last training period.
     """
     mean = equations.identify(table)
     for key, levels in positions:
         if key.name in periods:
-            last = latest(periods[key.name], equations.weights[levels])
-            table[levels][~equations.seen[levels]] = table[levels][last]
+            periods[key.name].carry_forward(table[levels], equations.seen[levels])
     return mean
 
 

@@ -14,8 +14,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from regcv.arrays import Floats, Ints, Invariance, Mask
-from regcv.data.absorber import Effects
 from regcv.data.data import Data
+from regcv.data.effects import Effects
 from regcv.data.moments import split_moments
 from regcv.families.family import Family
 from regcv.families.gaussian import GAUSSIAN

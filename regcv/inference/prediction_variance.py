@@ -70,7 +70,7 @@ def estimate_leverage(validation: Validation, unseen: Sequence[Floats]) -> Lever
     noise = float(loss[0]) / max(data.n - validation.parameters, 1)
     # A new period gets the effect of the last one, and every forecast that was validated did too.
     is_time = [factor.name in period_factors(data) for factor in model.recipe.factors]
-    is_time += [absorbed.latest is not None for absorbed in model.effects]
+    is_time += [absorbed.factor.name in data.absorber.periods for absorbed in model.effects]
     levels = []
     for values, information, counted, time in zip(
         effects, by_level, by_count, is_time, strict=True

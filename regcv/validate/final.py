@@ -9,10 +9,11 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from regcv.arrays import Floats
-from regcv.data.absorber import Effects
+from regcv.arrays import Codes, Floats
 from regcv.data.data import Data
+from regcv.data.effects import Effects
 from regcv.data.moments import split_moments
+from regcv.data.periods import TimeFactor
 from regcv.linalg.moments import Moments, with_qr_fallback
 from regcv.linalg.rows import Rows
 from regcv.model.model import FactorEffects, Model
@@ -120,12 +121,11 @@ class FinalFit:
     def model(self, formula: str) -> Model:
         """The first candidate, as a model that no longer needs the data."""
         data, coefs = self.data, self.coefs[0]
-        by_level, effects = self.effects.by_level(coefs), []
-        for key, levels in data.absorber.positions():
-            period = data.absorber.periods.get(key.name)
-            latest = None if period is None else int(period.argmax())
-            labels = replace(key, values=np.empty(0, np.intp))
-            effects.append(FactorEffects(labels, by_level[levels], latest))
+        by_level, periods = self.effects.by_level(coefs), data.absorber.periods
+        effects = [
+            _factor_effects(key, by_level[levels], periods.get(key.name))
+            for key, levels in data.absorber.positions()
+        ]
         origin, level = data.shift[1:-1], float(coefs[0] + data.shift[-1])
         weights = weights_for_unseen(data, self.level_weights)
         fitted = origin, coefs[1:], level, weights, tuple(effects)
@@ -135,3 +135,14 @@ class FinalFit:
         """The first candidate's linear predictor, on the scale of ``rows.response()``."""
         coefs = self.fit.coefs[0]
         return (predictor_of(rows, coefs) + self.effects.in_predictor(rows.index, coefs))[:, 0]
+
+
+def _factor_effects(key: Codes, values: Floats, time: TimeFactor | None) -> FactorEffects:
+    """One factor's effects without its rows, and those that a new period is to get."""
+    effects = FactorEffects(replace(key, values=np.empty(0, np.intp)), values)
+    if time is None:
+        return effects
+    latest = time.latest(np.ones(len(values), bool))
+    if time.groups is None:
+        return replace(effects, latest=int(latest[0]))
+    return replace(effects, latest_by_group=_factor_effects(time.groups, values[latest], None))

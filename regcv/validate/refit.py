@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regcv.arrays import Floats
-from regcv.data.absorber import Effects
 from regcv.data.data import Data
+from regcv.data.effects import Effects
 from regcv.linalg.rows import Rows
 from regcv.solvers.path import Fit, Path, apply_in_form
 from regcv.splits import Round

@@ -8,9 +8,9 @@ from functools import partial
 import numpy as np
 
 from regcv.arrays import Codes, Floats, Ints, Mask
-from regcv.data.absorber import Effects
 from regcv.data.chunk import Chunk
 from regcv.data.data import Data
+from regcv.data.effects import Effects
 from regcv.data.periods import latest, period_of_each_level, time_sums
 from regcv.formula.recoding import needs_recoding, recoding
 from regcv.linalg.recoding import Recoding

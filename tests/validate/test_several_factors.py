@@ -7,7 +7,7 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from statsmodels.genmod.families import Poisson
 
-from regcv import Holdout, KFold, RegcvError, RegcvWarning, Rolling, cv_glm, cv_lasso, cv_ols
+from regcv import Holdout, KFold, RegcvError, RegcvWarning, Rolling, cv_glm, cv_lasso, cv_ols, load
 from regcv.linalg import effects
 
 pytestmark = pytest.mark.filterwarnings("ignore::regcv.RegcvWarning")
@@ -123,6 +123,33 @@ def test_within_predicts_a_factor_that_is_not_held_out_from_the_training_rows(jo
     assert_allclose(result.mse, np.mean(np.square(expected)))
     new = jobs[:16].assign(worker=jobs.worker + 100)
     assert_allclose(result.evaluate(new)["mse"], np.mean(errors(z, z[:16]) ** 2))
+
+
+@pytest.mark.parametrize("cells", ["region:year", "year:region", "half:year:third"])
+@pytest.mark.parametrize("window", [None, 3])
+def test_each_group_carries_its_last_period_forward(jobs, cells, window, tmp_path):
+    jobs = jobs.assign(half=jobs.worker % 2, third=jobs.worker % 3, region=jobs.worker % 6)
+    jobs["y"] += jobs.region * jobs.year
+    jobs = jobs[(jobs.region != 1) | ~jobs.year.isin([4, 7])]  # its last period is then earlier
+    jobs = jobs.assign(region=jobs.region.map("abcdef".__getitem__))
+
+    def forecast(train, test):
+        both = pd.concat(
+            [train, test.assign(year=test.region.map(train.groupby("region").year.max()))]
+        )
+        columns = design(both.assign(cell=both.region + both.year.astype(str)), ["worker", "cell"])
+        return columns[len(train) :] @ np.linalg.lstsq(columns[: len(train)], train.y)[0]
+
+    result = cv_ols("y ~ x", jobs, Rolling("year", window=window), absorb=["worker", cells])
+    for year in range(4, 8):
+        train, test = jobs[jobs.year.between(year - (window or 8), year - 1)], jobs.year == year
+        assert_allclose(result.predictions[test], forecast(train, jobs[test]))
+    assert "carries forward" in result.notes[0]
+    new = jobs[jobs.year == 0].assign(year=8)
+    result.save(tmp_path / "model.json")
+    for model in (result, load(tmp_path / "model.json")):
+        with pytest.warns(RegcvWarning, match="latest effect"):
+            assert_allclose(model.predict(new), forecast(jobs, new))
 
 
 def test_the_advice_to_pass_within_can_be_followed(jobs):

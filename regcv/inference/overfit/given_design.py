@@ -15,9 +15,9 @@ from functools import cached_property, partial
 import numpy as np
 
 from regcv.arrays import Floats, Ints
-from regcv.data.absorber import Effects
 from regcv.data.chunk import Chunk
 from regcv.data.data import Data
+from regcv.data.effects import Effects
 from regcv.data.moments import split_moments
 from regcv.inference.overfit.dependence import Dependence
 from regcv.inference.overfit.fewer_splits import with_fewer_splits
