@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from regcv.arrays import Codes, Floats, Ints
+from regcv.data.deletion import Deletion, OneFactor, SeveralFactors
 from regcv.data.effects import ColumnEffects, Effects, FittedEffects, identified, less_effects
 from regcv.data.periods import TimeFactor
 from regcv.errors import RegcvError
@@ -49,6 +50,21 @@ class Absorber:
     def fewest_parameters(self) -> int:
         """How many coefficients the effects stand for at least, besides the intercept."""
         return max(self.factors.sizes, default=1) - 1
+
+    def parameters(self, rows: Rows) -> int:
+        """How many coefficients the effects stand for on some rows, besides the intercept."""
+        return self.factors.equations(rows.index, rows.weights).rank - 1 if self else 0
+
+    @property
+    def deletable_rows(self) -> float:
+        """The most rows at once whose held-out errors follow from the fit to all rows."""
+        return np.inf if len(self.keys) <= 1 else 1
+
+    def deletion(self, effects: Effects, rows: Rows) -> Deletion:
+        """How to delete rows from a least-squares fit that found `effects`. `rows` are all rows."""
+        if not isinstance(effects, ColumnEffects):
+            return Deletion()
+        return OneFactor(effects) if len(self.keys) == 1 else SeveralFactors(effects, rows)
 
     def positions(self) -> list[tuple[Codes, slice]]:
         """Each factor, and where its levels are in an array with one entry for each level."""
@@ -132,6 +148,10 @@ class WithinAbsorber(Absorber):
     """
 
     within = True
+
+    @property
+    def deletable_rows(self) -> float:
+        return 0
 
     @cached_property
     def _level_sizes(self) -> list[Ints]:

@@ -37,7 +37,7 @@ class PenaltySearch(Search):
         self.penalties, self.alphas = tuning.penalties(data, self.fewest_rows), tuning.alphas
         self.grid_size = tuning.alphas if isinstance(tuning.alphas, int) else None
         # The group lasso measures a term before any effects are removed, which moments forget.
-        self.needs_rows = bool(data.absorber) and self.penalties[0].terms is not None
+        self.reads_effects = self.penalties[0].terms is not None
         self.wide = self.penalties[0].wide
         self._grids: dict[int, Grid] = {}
         if tuning.by_term and self.engine != "fast":

@@ -88,7 +88,7 @@ class Search(ABC):
 
     grid_size: int | None = None  # if each training set is to lay a grid of its own
     wide = False  # whether some training set has no more rows than columns
-    needs_rows = False  # whether moments cannot serve for the fits
+    reads_effects = False  # whether every fit must see any absorbed effects, which moments forget
 
     def __init__(self, data: Data, rounds: Sequence[Round], method: Method) -> None:
         self.data, self.rounds, self.engine, self.cells = (
@@ -141,7 +141,7 @@ class Search(ABC):
                 f'engine="{self.engine}" has no rule={criterion.name!r}. Drop engine=.'
             )
         # The absorbed effects add the same to every candidate's charge, except under AICc.
-        counted = bool(self.data.absorber) and criterion.name == "aicc"
+        counted = criterion.name == "aicc"
         return self._for_driver(self._judge(criterion, None, counted), counted)
 
     def choices_of(self, criteria: Sequence[Criterion]) -> list[tuple[float, float]]:
@@ -154,7 +154,7 @@ class Search(ABC):
             constant = judges[0].columns.constant
             return [(float(found.values[0, i]), float(found.df[0, i] - constant)) for i in best]
 
-        return self.on_all_rows(judges[0], choose, bool(self.data.absorber))
+        return self.on_all_rows(judges[0], choose, counted=True)
 
     def criterion_along_curve(self, criterion: Criterion) -> Floats:
         """The criterion on all rows, at each of the curve's values."""
@@ -163,10 +163,10 @@ class Search(ABC):
         def values(training: Any) -> Floats:
             return judge.values(judge.path.compared(training, None), training)[0]
 
-        return self.on_all_rows(judge, values, bool(self.data.absorber))
+        return self.on_all_rows(judge, values, counted=True)
 
-    def on_all_rows(self, path: Path, compute: Callable[[Any], R], rows: bool = False) -> R:
-        return on_all_rows(self.data, self.cells, self._for_driver(path, rows), compute)[0]
+    def on_all_rows(self, path: Path, compute: Callable[[Any], R], counted: bool = False) -> R:
+        return on_all_rows(self.data, self.cells, self._for_driver(path, counted), compute)[0]
 
     @cached_property
     def curves(self) -> list[Curve]:
@@ -212,12 +212,13 @@ class Search(ABC):
         other.curves = curves
         return other
 
-    def _for_driver(self, path: Path, rows: bool = False) -> Path:
-        return OnRows(path) if rows or self.needs_rows else path
+    def _for_driver(self, path: Path, counted: bool = False) -> Path:
+        """With `counted`, the fits count any absorbed effects, for which they need the rows."""
+        return OnRows(path) if self.data.absorber and (counted or self.reads_effects) else path
 
     def _judge(self, criterion: Criterion, values: Floats | None, counted: bool) -> ByCriterion:
         """With `counted`, the degrees of freedom include any absorbed effects."""
-        effects = self._effects if counted and self.data.absorber else None
+        effects = self.data.absorber.parameters if counted else None
         solver, trials = self.solver(values), self._trials
         return ByCriterion(solver, criterion.charge, self.grid_size, trials, effects)
 
@@ -234,6 +235,3 @@ class Search(ABC):
             trials = design.weights
         counts = design.response * trials
         return float(trials.mean()) if np.abs(counts - counts.round()).max() < 1e-6 else None
-
-    def _effects(self, rows: Rows) -> int:
-        return self.data.absorber.factors.equations(rows.index, rows.weights).rank - 1

@@ -70,7 +70,8 @@ class LevelSums:
         data = task.data
         by_moments = task.path.form(data.n, data.q) == "moments"
         room = can_hold(data, round_.cells) or len(batches(data, round_[:2])) == 1
-        return bool(data.absorber) and by_moments and task.same_columns and room and len(round_) > 1
+        # Without absorbed effects, MergedMoments has already taken these rounds.
+        return by_moments and task.same_columns and room and len(round_) > 1
 
     def validate(self, task: Task, round_: Round) -> Attempt:
         data, found = task.data, []

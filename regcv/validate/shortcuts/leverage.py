@@ -4,8 +4,7 @@ Let Q be an orthonormal basis of the design and e the residuals of the fit to al
 rows S turns their residuals into u = (I - Q_S Q_Sᵀ)⁻¹ e_S, moves the coefficients by -Q_Sᵀ u in
 that basis, and lowers the residual sum of squares by e_Sᵀ u. For one row this is e / (1 - h).
 
-Absorbed effects add their own projection P to Q Qᵀ. With one factor (I - P_SS)⁻¹ has a closed
-form, and with several it is known only for single rows.
+Absorbed effects add their own projection to Q Qᵀ, as `data/deletion.py` explains.
 
 Where I - Q_S Q_Sᵀ is nearly singular the deleted rows alone identify something, such as a rare
 level. Those splits are handed back to be refitted.
@@ -17,6 +16,7 @@ import numpy as np
 
 from regcv.arrays import Floats, Ints, Mask
 from regcv.data.data import Data
+from regcv.data.deletion import SINGULAR
 from regcv.data.membership import concatenated_ranges
 from regcv.linalg.moments import Moments
 from regcv.linalg.rows import BATCH_SIZE, runs_of
@@ -31,18 +31,16 @@ from regcv.validate.shortcuts.merged_moments import moments_suffice
 from regcv.validate.shortcuts.shortcut import Attempt, Task, in_batches
 from regcv.validate.unseen import count_unseen_effects
 
-SINGULAR = 1e-5  # an eigenvalue of I - Q_S Q_Sᵀ below this costs too many digits
-
 
 class LeverageFormula:
     def applies(self, task: Task, round_: Round) -> bool:
         data, held = task.data, _rows_held(task.data, round_)
         if not (isinstance(task.path, LeastSquares) and task.same_columns and data.in_memory):
             return False
-        if round_.window is not None or len(round_) <= 20 or data.absorber.within:
+        if round_.window is not None or len(round_) <= 20:
             return False
-        if len(data.absorber.keys) > 1:
-            return _single_rows(data, round_)
+        if (most := data.absorber.deletable_rows) < data.n:
+            return bool(round_.held.shape[1] * data.sizes(round_.cells).max() <= most)
         if data.footprint.sparse and moments_suffice(data, task.path):
             # Refits are then cheap, while the basis Q is dense and a split's work is of order m² q.
             cheap = len(round_) > data.q / 20 and held**2 * data.q < 100 * data.n
@@ -99,15 +97,7 @@ class _FitToAllRows:
         self.mean = data.chunk.rows(index).response() @ self.rows.weights / self.weight
         reread = len(round_) * round_.held.shape[1] > 2 * round_.cells.count
         self.projected = self._project(np.arange(data.n)) if reread else None
-        self.effects_leverage = np.zeros(0)
-        if len(data.absorber.keys) == 1:
-            (factor,) = data.absorber.keys
-            self.level_weights = np.bincount(
-                factor.values[index], self.rows.weights, len(factor.labels)
-            )
-        elif data.absorber:
-            rows = data.chunk.rows()
-            self.effects_leverage = self.effects.leverage(rows) + rows.weights / self.weight
+        self.deletion = data.absorber.deletion(self.effects, data.chunk.rows())
 
     def _project(self, index: Ints) -> Floats:
         """Rows of [Q e]. With wide factors, a single row of Q is replaced by its length."""
@@ -129,7 +119,7 @@ class _FitToAllRows:
         starts, width = np.cumsum(sizes) - sizes, qe.shape[1]
         held_out = data.chunk.rows(index)
         w, y = held_out.weights, held_out.response()
-        scaled, unseen, levels_lost = self._allow_for_effects(qe, index, sizes, w)
+        scaled, unseen, levels_lost, by_effects = self.deletion.scale(qe, held_out, sizes)
 
         u, moves = np.empty(len(index)), np.empty((len(sizes), width - 1))
         singular = np.empty(len(sizes), bool)
@@ -151,8 +141,7 @@ class _FitToAllRows:
         errors, weight = u / np.sqrt(w), total(w)
         train_loss = self.rss - total(qe[:, -1] * u)
         singular |= (train_loss < SINGULAR * self.rss) | (weight > self.weight * (1 - SINGULAR))
-        if len(self.effects_leverage):
-            singular |= self.effects_leverage[index] > 1 - SINGULAR
+        singular |= by_effects
         train_weight = np.where(singular, 1, self.weight - weight)
         centred = y - self.mean
         mean = -total(w * centred) / train_weight
@@ -160,19 +149,12 @@ class _FitToAllRows:
         coefs = None
         if self.keeps_coefs or unseen.any():
             coefs = self.fit.coefs[0, 0] - moves @ self.root.T
-        if data.absorber and coefs is not None:
-            # An unseen level gets the average effect, which puts the training means on the fit.
-            means = self.effects.means(data.q + 2)
-            z = held_out.dense().T - means
-            z[:, 0] = 0
-            centre = -np.add.reduceat(z * w[:, None], starts) / train_weight[:, None]
-            split = np.repeat(np.arange(len(sizes)), sizes)
-            z, unseen = z - centre[split], unseen & ~singular[split]
-            errors[unseen] = (z[:, -1] - np.vecdot(z[:, :-1], coefs[split]))[unseen]
-            centre += means
-            coefs[:, 0] = centre[:, -1] - np.vecdot(centre[:, 1:-1], coefs[:, 1:])
-            lacking = [(data.absorber.keys[0], unseen)]
-            status[split[unseen]] = count_unseen_effects(lacking, index, events)
+            unseen &= ~singular.repeat(sizes)
+            lacking = self.deletion.average_effect(
+                coefs, errors, held_out, sizes, train_weight, unseen
+            )
+            split = np.searchsorted(starts, np.flatnonzero(unseen), "right") - 1
+            status[split] = count_unseen_effects(lacking, index, events)
         for j in np.flatnonzero(self.fit.left_out[0, 1:]):
             events[Status.ALIASED, data.recipe.names[j], None] = int(sizes[~singular].sum())
             status |= np.uint8(Status.ALIASED)
@@ -184,7 +166,7 @@ class _FitToAllRows:
             test_weight=weight,
             train_mean=mean + self.mean + data.shift[-1],
             baseline_loss=total(w * (centred - np.repeat(mean, sizes)) ** 2),
-            rank=self.fit.rank + self.effects.parameters - levels_lost,
+            rank=np.full(len(sizes), self.fit.rank + self.effects.parameters) - levels_lost,
             status=status,
             test_loss=total(w * loss)[:, None],
             test_squares=total(w * loss * loss)[:, None],
@@ -194,33 +176,6 @@ class _FitToAllRows:
             events=events,
             routes=frozenset(["leverages"]),
         ), ~singular
-
-    def _allow_for_effects(
-        self, qe: Floats, index: Ints, sizes: Ints, w: Floats
-    ) -> tuple[Floats, Mask, Ints]:
-        """Returns (I - P_SS)⁻¹ times the rows [Q e] of each split.
-
-        Also returns which rows have a level with no training rows, and how many such levels each
-        split has. The constant is one of the effects, so its column of `qe` is set to zero.
-        """
-        seen = np.zeros(len(index), bool), np.zeros(len(sizes), np.intp)
-        if not self.data.absorber:
-            return qe, *seen
-        qe[:, 0] = 0
-        if len(self.effects_leverage):
-            return qe / np.maximum(1 - self.effects_leverage[index], SINGULAR)[:, None], *seen
-        levels, split = len(self.level_weights), np.repeat(np.arange(len(sizes)), sizes)
-        codes = self.data.absorber.keys[0].values[index]
-        keys, pair = np.unique(split * levels + codes, return_inverse=True)
-        whole = self.level_weights[keys % levels]
-        staying = whole - np.bincount(pair, w)
-        gone = staying < 1e-12 * whole
-        root = np.sqrt(w)[:, None]
-        sums = np.zeros((len(keys), qe.shape[1]))
-        np.add.at(sums, pair, root * qe)
-        sums /= np.where(gone, np.inf, staying)[:, None]
-        lost = np.bincount(keys[gone] // levels, minlength=len(sizes))
-        return qe + root * sums[pair], gone[pair], lost
 
 
 def _deleted(qe: Floats, scaled: Floats) -> tuple[Floats, Floats, Mask]:
