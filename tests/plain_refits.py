@@ -261,11 +261,14 @@ def make_splits(problem, rows):
     elif problem.scheme == "holdout":
         masks = [(~rows["test"], rows["test"])]
     elif problem.scheme == "rolling":
-        years, period = np.unique(rows["year"], return_inverse=True)
-        window = cv.window or len(years)
+        year, used = rows["year"], np.unique(rows["year"])
+        passed = np.unique(problem.data.year.dropna()).astype(int).tolist()
+        calendar = list(range(passed[0], passed[-1] + 1, np.gcd.reduce(np.diff(passed))))
+        calendar = calendar if len(calendar) <= 2 * len(passed) else passed
         masks = [
-            ((period <= origin) & (period > origin - window), period == origin + cv.horizon)
-            for origin in range(cv.initial - 1, len(years) - cv.horizon)
+            (np.isin(year, used[used <= origin][-(cv.window or len(used)) :]), year == target)
+            for origin, target in zip(calendar, calendar[cv.horizon :], strict=False)
+            if origin >= used[cv.initial - 1] and target in used
         ]
     else:
         labels = {"labels": rows["fold"], "groups": rows["team"], "loo": np.arange(len(position))}
