@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from regcv.arrays import Codes, Floats, Ints, Invariance
-from regcv.formula.bridge import design_info
 from regcv.formula.evaluation import Complete, finite
 from regcv.formula.invariance import terms_to_relearn
 from regcv.formula.layout import term_name
@@ -73,8 +72,8 @@ class Design:
         block = replace(self._block, values=values)
         return columns, assemble(recipe.layout, subterms, block, shares)
 
-    def model_inputs(self) -> tuple[Any, pd.DataFrame]:
-        """A patsy `DesignInfo` and the rows used, for a formula-aware statsmodels model."""
+    def rows_used(self) -> pd.DataFrame:
+        """The formula's variables on the rows used, for a formula-aware statsmodels model."""
         table = self._block.table
         frame = table.only(self._variables).frame
         for name in self._variables:
@@ -86,7 +85,7 @@ class Design:
         for name, vector in table.vectors.items():
             if vector.ndim == 1:
                 frame[name] = vector.array
-        return design_info(self.recipe), take(frame, self._block.rows)
+        return take(frame, self._block.rows)
 
     def __getstate__(self) -> dict[str, Any]:
         """The state without the columns of the frame that the formula does not read."""

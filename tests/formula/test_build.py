@@ -124,7 +124,7 @@ def test_the_frame_and_the_design_never_change_each_other(build, frame):
     frame.loc[:, ["x", "y", "z"]] = 0.0
     assert_array_equal(design.response, before.y)
     assert_array_equal(design.weights, before.z)
-    assert_array_equal(design.model_inputs()[1].x, before.x)
+    assert_array_equal(design.rows_used().x, before.x)
     expected = (before.x - before.x[:9].mean()) * before.z
     assert_allclose(design.relearn(np.arange(9), "none")[1][:, 0], expected)
 

@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from regcv.errors import RegcvError
 from regcv.formula import Formula
+from regcv.formula.bridge import design_info
 
 SUMS = st.recursive(
     st.sampled_from(["a", "b", "c", "d", "np.log( a )", "I(b*-c)", "C(d,levels=['+',')'])"]),
@@ -75,7 +76,7 @@ def test_twenty_thousand_columns(build, spelled):
     assert design.recipe.names == ("Intercept", *data.columns[1:])
     assert_array_equal(design.matrix[:, 1:], values[:, 1:])
     if not spelled:
-        assert design.model_inputs()[0].column_names == list(design.recipe.names)
+        assert design_info(design.recipe).column_names == list(design.recipe.names)
 
 
 @pytest.mark.parametrize(
@@ -155,7 +156,7 @@ def test_pickles_load_in_another_process(build, frame):
     script = """if True:
         import pickle, sys, numpy as np
         formula, design = pickle.load(sys.stdin.buffer)
-        again = design.recipe.new_rows(design.model_inputs()[1], np.ones(3))[0]
+        again = design.recipe.new_rows(design.rows_used(), np.ones(3))[0]
         pickle.dump((again, design.relearn(np.arange(50), "span")[1]), sys.stdout.buffer)"""
     payload = pickle.dumps((Formula.parse(text, frame.columns, scope), design))
     done = subprocess.run([sys.executable, "-c", script], input=payload, capture_output=True)

@@ -230,7 +230,7 @@ def test_an_index_level_is_a_variable_but_no_part_of_the_dot(build, rebuild, fra
     assert design.recipe.names == wanted.recipe.names
     assert_array_equal(design.matrix, wanted.matrix)
     assert_array_equal(rebuild(design, indexed).matrix, wanted.matrix)
-    assert_array_equal(pickle.loads(pickle.dumps(design)).model_inputs()[1].k, frame.k)
+    assert_array_equal(pickle.loads(pickle.dumps(design)).rows_used().k, frame.k)
     assert_array_equal(build("z ~ x", indexed).response, frame.z)
     assert list(build("y ~ . - b - h", indexed).recipe.terms) == ["Intercept", "x"]
 

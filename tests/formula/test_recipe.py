@@ -9,6 +9,7 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose, assert_array_equal
 
 from regcv.errors import RegcvError
+from regcv.formula.bridge import design_info
 
 
 @pytest.mark.parametrize(
@@ -128,7 +129,7 @@ def test_alias_blocks_measure_effects_whatever_the_contrast(build, frame):
 
 
 def statsmodels_fit(design, text):
-    info, rows = design.model_inputs()
+    info, rows = design_info(design.recipe), design.rows_used()
     exog = pd.DataFrame(design.matrix, design.index, design.recipe.names)
     endog = pd.Series(design.response, design.index, name=design.recipe.response)
     model = sm.OLS(endog, exog, formula=text, model_spec=info)

@@ -94,7 +94,7 @@ def _model(validation: Validation, shown: Ints, effects: Effects) -> tuple[Any, 
         design.offset,
         effects_by_row,
         absorbed,
-        design.model_inputs()[1],
+        design.rows_used(),
     )
     description = Description(
         fitted.formula,
