@@ -62,6 +62,14 @@ def test_a_unit_is_predicted_alone_as_it_is_with_the_others():
     assert_allclose(alone, result.predict(panel)[alone.index])
 
 
+def test_evaluate_takes_a_lead_from_the_fitted_spacing():
+    data = series(MONTHS)
+    result = cv_ols("lead(y, 1) ~ y", data, Rolling("t"))
+    with pytest.warns(RegcvWarning, match="2 of the 3"):
+        mse = result.evaluate(data.loc[[10, 11, 40]]).mse
+    assert_allclose(mse, (data.y[11] - result.params @ [1, data.y[10]]) ** 2)
+
+
 def test_a_date_between_the_fitted_steps_is_refused():
     result = cv_ols("y ~ lag(y, 1)", series(EVEN["quarters"]), Rolling("t"))
     with pytest.raises(RegcvError, match=r"3 months apart.*2000-02-01"):

@@ -111,7 +111,8 @@ def _observed(validation: Validation, new: Any) -> tuple[Ints, Floats, Floats]:
                 + no_such_column(name, known)
             )
     binary = data.classes is not None
-    read = read_rows(formula, as_frame(new, needed), job.weights, job.counts, binary=binary)
+    frame, spacings = as_frame(new, needed), data.recipe.spacings
+    read = read_rows(formula, frame, job.weights, job.counts, binary=binary, spacings=spacings)
     usable = read.evaluation.complete()
     value = read.evaluation.block(usable)[code]
     if isinstance(value, Levels):
