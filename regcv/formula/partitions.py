@@ -46,6 +46,7 @@ from regcv.formula.values import (
     without_unused,
 )
 from regcv.formula.weights import Repeats, read_counts
+from regcv.splits.timeline import Times
 
 SAMPLE_ROWS = 10_000  # from all partitions together, besides one row for each level
 
@@ -83,6 +84,7 @@ class Survey:
     checksum: int  # of the response, in its order
     sample: pd.DataFrame
     keys: pd.DataFrame  # a row for each combination of the key columns
+    times: pd.DataFrame  # a row for each period of `Rolling`, even if none of its rows is usable
     key_rows: Ints  # and how many rows have it
     # For each transform such as center(x), a few weighted points with the same moments as x.
     quadratures: dict[str, Quadrature] = field(default_factory=dict)
@@ -117,13 +119,15 @@ class Reader:
         `share` is the fraction of `SAMPLE_ROWS` that this partition should supply.
         """
         key_columns, passed = reserved_columns(frame, *self.keys.values()), len(frame)
+        times = frame[key_columns].take(self._row_of_each_period(frame))
         unused: dict[str, int] = {}
         if self.counts is not None:
             frame_rows, unused = read_counts(Table(frame), self.counts, len(frame.columns))
             frame = frame.take(frame_rows)
         if not len(frame):
             none = np.empty(0, np.intp)
-            return Survey(passed, 0, Counter(unused), passed, 0, 0, frame, frame[key_columns], none)
+            no_keys = frame[key_columns]
+            return Survey(passed, 0, Counter(unused), passed, 0, 0, frame, no_keys, times, none)
         read = read_rows(self.formula, frame, self.weights, keys=self.keys, interpreter=_leniently)
         if self.counts is not None:
             read = replace(read, repeats=Repeats(frame_rows, unused))
@@ -152,9 +156,17 @@ class Reader:
             checksum(np.ravel(outcome)) if len(rows) else 0,
             frame.take(rows[np.unique(np.concatenate(shown))]),
             frame[key_columns].take(rows[_first_rows(combination)]),
+            times,
             np.bincount(combination),
             quadratures,
         )
+
+    def _row_of_each_period(self, frame: pd.DataFrame) -> Ints:
+        """The position of the first row of each period, if the scheme reads a time."""
+        if "time" not in self.keys or not len(frame):
+            return np.empty(0, np.intp)
+        periods = read_key(Table(frame), "time", self.keys["time"]).values
+        return np.unique(periods, return_index=True)[1]
 
     def _check(self, evaluation: Evaluation, block: Complete, rows: Ints) -> dict[str, Quadrature]:
         """Raise RegcvError if a term reads other rows, or has values too large to square.
@@ -205,6 +217,9 @@ class Reader:
         )
         table = Table(pd.concat([survey.keys for survey in full]))
         keys = {role: without_unused(read_key(table, role, c)) for role, c in self.keys.items()}
+        if isinstance(time := keys.get("time"), Times):
+            table = Table(pd.concat([survey.times for survey in surveys if survey.passed]))
+            keys["time"] = replace(time, passed=read_key(table, "time", self.keys["time"]).labels)
         outline = Outline(model, keys, dropped, np.concatenate([s.key_rows for s in full]))
         if not model.beyond_row:
             return outline

@@ -106,3 +106,14 @@ def test_what_gaps_make_impossible_is_refused():
         cv_ols("y ~ x", data, Rolling("t", first=2004, step=10))
     with pytest.raises(RegcvError, match="horizon=4"):
         cv_ols("y.shift(-3) ~ x", data, Rolling("t", horizon=3))
+
+
+def test_a_dask_frame_counts_the_dates_whose_rows_are_dropped():
+    import dask.dataframe as dd
+
+    data = series(TIMES["dates"])
+    data.loc[[*range(0, 60, 3), *range(40, 50)], "x"] = np.nan  # one partition has no usable row
+    scheme = Rolling("t", first=data.t[30], horizon=4)
+    found, expected = (cv_ols("y ~ x", d, scheme).splits for d in (dd.from_pandas(data, 6), data))
+    assert found.index.tolist() == data.t[data.dropna().loc[34:].index - 4].tolist()
+    assert_allclose(found.validation_mse, expected.validation_mse)
