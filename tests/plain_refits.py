@@ -84,15 +84,17 @@ def draw(seed):
 
 
 def saturated(problem, rows, train):
-    """Whether several factors' effects leave an unpenalised fit no spare training row."""
-    if problem.model in L1_RATIOS or len(problem.absorbed) < 2 or len(train) > 60:
+    """Whether absorbed effects leave an unpenalised fit no spare row, which regcv refuses."""
+    if problem.model in L1_RATIOS or not problem.absorbed or len(train) > 60:
         return False
+    levels = max(len(np.unique(cell)) for cell in absorbed_cells(problem, rows))
+    if len(design(problem, rows, rows["w"])[1]) + levels > len(rows["y"]):
+        return True
     rows = {name: values[train] for name, values in rows.items()}
     x = design(problem, rows, np.full(len(train), 1 / len(train)))[0]
     cells = [dummies(cell, len(train)) for cell in absorbed_cells(problem, rows)]
-    return np.linalg.matrix_rank(np.hstack([x / np.abs(x).max(axis=0).clip(ZERO), *cells])) >= len(
-        train
-    )
+    columns = np.hstack([x / np.abs(x).max(axis=0).clip(ZERO), *cells])
+    return np.linalg.matrix_rank(columns) >= len(train)
 
 
 def pick(rng, *choices):

@@ -112,7 +112,7 @@ def contrast_levels(size):
 
 
 def second_factor(size):
-    return ols("y ~ C(a) + C(b)", crossed(20 * size, 2 * size, size))
+    return ols("y ~ C(a) + C(b)", crossed(3 * size, size + 100, size), "loo")
 
 
 def lags(size):

@@ -18,7 +18,7 @@ from regcv.formula.table import Table
 from regcv.formula.values import as_numbers
 
 MAX_OBSERVATIONS = 20_000_000  # the total of counts=, since the rows are repeated in memory
-MAX_REPEATED_VALUES = 200_000_000  # that total times the number of variables: 1.6 GB
+MAX_REPEATED_VALUES = 100_000_000  # that total times the number of variables: 0.8 GB
 
 _COUNT_NAMES = frozenset(["n", "count", "counts", "freq", "frequency", "_freq", "size", "len"])
 
