@@ -5,15 +5,16 @@ takes the thread count that BLAS was given, holds BLAS to one thread, and gives 
 That limit belongs to the process, so calls that overlap share it.
 """
 
+import functools
 import os
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from threadpoolctl import OpenBLASController, ThreadpoolController
 
@@ -27,6 +28,22 @@ QUIET_SECONDS = 1.0  # shorter calls show no progress bar
 def _blas(modules_loaded: int) -> Any:
     """The BLAS libraries in the process, looked up again whenever more modules have been loaded."""
     return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+if TYPE_CHECKING:
+    from functools import cached_property as cached_property
+else:
+
+    class cached_property(functools.cached_property):
+        """The standard `cached_property`, without the lock that it has before Python 3.12.
+
+        All instances of a class share that lock, so threads that work on different splits would
+        take turns.
+        """
+
+        def __init__(self, func):
+            super().__init__(func)
+            self.lock = nullcontext()
 
 
 def _set_threads(counts: Iterable[tuple[Any, int]]) -> None:

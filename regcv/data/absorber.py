@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from regcv.errors import RegcvError
 from regcv.families.family import Family
 from regcv.linalg.effects import Factors, NormalEquations
 from regcv.linalg.rows import BATCH_SIZE, Rows, as_slice
-from regcv.runtime import parallel
+from regcv.runtime import cached_property, parallel
 
 # Where effects explain all but this share of a column's squares, removing them loses digits.
 NEARLY_ABSORBED = 1e-4

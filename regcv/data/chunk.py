@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from regcv.formula import Design
 from regcv.linalg.reading import Read, reader, typical_values, with_columns
 from regcv.linalg.recoding import Recoding
 from regcv.linalg.rows import Rows
+from regcv.runtime import cached_property
 from regcv.splits.cells import Cells, RowRange
 
 

@@ -9,7 +9,6 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -25,6 +24,7 @@ from regcv.formula import Design, read_keys
 from regcv.formula.frames import needs_all_rows
 from regcv.linalg.columns import Columns
 from regcv.linalg.rows import Footprint
+from regcv.runtime import cached_property
 from regcv.splits import Observations
 from regcv.splits.cells import Cells
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from regcv.arrays import Ints
 from regcv.linalg.rows import stable_order
+from regcv.runtime import cached_property
 from regcv.splits import Round
 from regcv.splits.cells import covered
 

@@ -8,7 +8,6 @@ used, so a value taken k periods before the row is known at the origin if k >= h
 import ast
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
-from functools import cached_property
 from math import ceil
 from typing import Any, NoReturn
 
@@ -27,6 +26,7 @@ from regcv.formula.resolver import called_name
 from regcv.formula.rows import read_rows, with_vectors
 from regcv.formula.table import Table, stored
 from regcv.formula.values import Levels, is_missing
+from regcv.runtime import cached_property
 from regcv.splits.timeline import Timeline
 
 Dated = set[tuple[Hashable, int]]  # columns, each with how many periods before the row it is taken

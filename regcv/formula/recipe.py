@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -37,6 +36,7 @@ from regcv.formula.values import (
 )
 from regcv.linalg.blocks import DesignMatrix
 from regcv.linalg.columns import TermEffects
+from regcv.runtime import cached_property
 
 
 class NewRows(NamedTuple):

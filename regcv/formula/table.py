@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Iterator, Mapping
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import pandas as pd
 from regcv.arrays import Floats, Ints
 from regcv.errors import RegcvError
 from regcv.formula.naming import no_such_column
+from regcv.runtime import cached_property
 
 _CELLS_PER_TASK = 1 << 20  # enough work to be worth handing to a thread
 _COPIED_CELLS = 1 << 21  # 16 MB; a frame this small is quicker to copy than to read by columns

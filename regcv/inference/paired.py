@@ -14,7 +14,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -24,6 +23,7 @@ from regcv.errors import RegcvError
 from regcv.inference.forecast_tests import diebold_mariano
 from regcv.inference.overlap import FoldPairs
 from regcv.inference.spread import Values, overlapping_forecasts, sampling_unit, variance_of_mean
+from regcv.runtime import cached_property
 from regcv.validate.baselines import Baseline
 from regcv.validate.run import Run
 

@@ -8,7 +8,7 @@ and `covariance` forms the sandwich from the rows' scores.
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ from regcv.linalg.columns import Columns
 from regcv.linalg.moments import Moments, with_qr_fallback
 from regcv.linalg.rows import Rows
 from regcv.model.model import Model
-from regcv.runtime import single_threaded_blas
+from regcv.runtime import cached_property, single_threaded_blas
 from regcv.solvers.least_squares import LeastSquares
 from regcv.validate.final import FinalFit
 from regcv.validate.validation import Validation

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -21,6 +21,7 @@ from regcv.arrays import Floats, Ints
 from regcv.errors import RegcvError
 from regcv.linalg.coding import Coding, Contrast, Dummies, along_factors
 from regcv.linalg.matrix import DenseMatrix
+from regcv.runtime import cached_property
 
 MAX_DENSE = 2**28  # numbers (2 GB) in a dense copy of a design that has categorical blocks
 

@@ -14,12 +14,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from regcv.arrays import Floats, Ints
+from regcv.runtime import cached_property
 
 # A linear map that acts on the last axis of an array.
 AxisMap = Callable[[Floats], Floats]

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import takewhile
 from math import prod
 from typing import Any
@@ -22,6 +22,7 @@ import numpy as np
 from regcv.arrays import Floats, Ints
 from regcv.linalg.coding import Coding, along_factors
 from regcv.linalg.effects import Factors
+from regcv.runtime import cached_property
 
 # Multiplications up to which a direct solution is quicker than an iterative one.
 _DIRECT_WORK = 2**24

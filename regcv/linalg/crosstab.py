@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from math import prod
 from typing import Any
 
@@ -17,7 +16,7 @@ import numpy as np
 
 from regcv.arrays import Floats, Ints
 from regcv.linalg.blocks import NO_COLUMN, BlockReader, CategoricalBlock, are_dummies
-from regcv.runtime import checkpoint
+from regcv.runtime import cached_property, checkpoint
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,6 @@ Arrays with one entry for each level stack the factors: all levels of the first,
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from itertools import combinations, combinations_with_replacement, pairwise
 from typing import Any, NamedTuple
 
@@ -22,7 +21,7 @@ import numpy as np
 from regcv.arrays import Floats, Ints
 from regcv.errors import RegcvError
 from regcv.linalg.effects_null_space import NullSpace
-from regcv.runtime import checkpoint
+from regcv.runtime import cached_property, checkpoint
 
 TOLERANCE = 1e-12  # of the normal equations' residual, relative to the size of their right side
 MAX_ITERATIONS = 20_000

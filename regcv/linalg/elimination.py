@@ -15,7 +15,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cached_property
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -28,6 +27,7 @@ from regcv.linalg.blocks import MAX_DENSE, NO_COLUMN
 from regcv.linalg.moments import MAGNIFICATION, ImpreciseError
 from regcv.linalg.null_vectors import SparseNull, echelon
 from regcv.linalg.schur import DENSE_ADVANTAGE, LEAST_PIVOT, CholeskySchur, IterativeSchur
+from regcv.runtime import cached_property
 
 # Columns that may be left for Cholesky's method. Their cross-products take 0.8 GB.
 MAX_REMAINING = 10_000

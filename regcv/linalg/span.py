@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from regcv.linalg.blocks import BlockMatrix
 from regcv.linalg.matrix import Matrix
 from regcv.linalg.moments import MAGNIFICATION, ImpreciseError, Moments
 from regcv.linalg.sparse_moments import SparseMoments
-from regcv.runtime import checkpoint
+from regcv.runtime import cached_property, checkpoint
 
 if TYPE_CHECKING:
     from regcv.linalg.elimination import Elimination

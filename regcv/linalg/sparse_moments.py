@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from regcv.errors import RegcvError
 from regcv.linalg.crosstab import Pattern
 from regcv.linalg.moments import ImpreciseError, Moments, RowSource
 from regcv.linalg.recoding import Recoding
+from regcv.runtime import cached_property
 
 MAX_PRODUCTS = 400_000_000  # numbers (3.2 GB) in dense cross-products of wide factor terms
 _WORKING_COPIES = 7  # matrices of that size which a dense solution needs besides

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,7 @@ from regcv.report.tables import from_frame
 from regcv.report.view import Plots, Unavailable, View, attempt, drawn, or_reason, short_journal
 from regcv.results.comparison import Comparison, notes_by_model
 from regcv.results.nested_comparison import NestedComparison
+from regcv.runtime import cached_property
 
 _MODELS_IN_SUMMARY = 7
 _MOST_SIDE_BY_SIDE = 8  # models in the table of coefficients of a report or a notebook

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -12,6 +11,7 @@ import pandas as pd
 from regcv.arrays import Floats, Ints
 from regcv.data.chunk import Chunk
 from regcv.measures import largest
+from regcv.runtime import cached_property
 from regcv.validate.run import Run
 
 WORST_ROWS = 8

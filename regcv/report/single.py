@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from functools import cached_property
 
 from regcv.report import wording
 from regcv.report.digits import number
@@ -17,6 +16,7 @@ from regcv.report.sections.coefficients import Stability
 from regcv.report.subject import Subject
 from regcv.report.view import Plots, Unavailable, View, or_reason, short_journal
 from regcv.results import Result
+from regcv.runtime import cached_property
 
 # The default plot is the first of these kinds that a model has.
 _DEFAULT_PLOTS = ("curve", "forecasts", "roc", "calibration", "predictions")

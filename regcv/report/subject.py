@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -16,6 +15,7 @@ from regcv.inference.paired import BaselineTest, against_baseline
 from regcv.report.held_out import HeldOut
 from regcv.report.view import Unavailable, attempt
 from regcv.results import Result, result_of, validation_of
+from regcv.runtime import cached_property
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from regcv import measures
 from regcv.arrays import Floats, Mask
 from regcv.inference.intervals import brier_losses
 from regcv.results.result import Result
+from regcv.runtime import cached_property
 from regcv.validate.run import Run
 from regcv.validate.scores import Scores
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
-from functools import cached_property
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -26,6 +25,7 @@ from regcv.results.display import Displayed
 from regcv.results.entries import BaselineEntry, Entry, ModelEntry, scores_under
 from regcv.results.nested_comparison import NestedComparison, split_index
 from regcv.results.result import Immutable, Result
+from regcv.runtime import cached_property
 from regcv.splits import Scheme
 from regcv.validate.job import Call
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from regcv.arrays import Floats
 from regcv.inference.paired import OWN_LOSS, Pairing, Scored, Scorer
 from regcv.inference.retransform import smeared
 from regcv.model.response_transforms import ResponseTransform
+from regcv.runtime import cached_property
 from regcv.splits import Round, Splits
 from regcv.splits.cells import Consecutive
 from regcv.validate.baselines import Baseline

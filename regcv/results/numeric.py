@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 import numpy as np
 
 from regcv.measures import weighted_median
 from regcv.results.result import Result
+from regcv.runtime import cached_property
 
 
 class NumericResult(Result):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, Generic, Self, TypeVar
 
 import pandas as pd
@@ -21,6 +20,7 @@ from regcv.model.selectors import (
 from regcv.results.binary import BinaryResult
 from regcv.results.regression import RegressionResult
 from regcv.results.result import Result
+from regcv.runtime import cached_property
 from regcv.validate.run import Run
 from regcv.validate.selection import Choice, ChosenInEachSplit
 

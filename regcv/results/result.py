@@ -6,7 +6,6 @@ import inspect
 import os
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn, overload
 
@@ -28,6 +27,7 @@ from regcv.model.prediction_intervals import PredictionIntervals
 from regcv.model.saved import to_json
 from regcv.results.display import Displayed
 from regcv.results.evaluation import MEASURES, evaluate
+from regcv.runtime import cached_property
 from regcv.validate.scores import Status
 from regcv.validate.validation import Validation
 

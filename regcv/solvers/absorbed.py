@@ -14,7 +14,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -26,7 +25,7 @@ from regcv.linalg.matrix import Matrix
 from regcv.linalg.moments import Moments
 from regcv.linalg.passes import Passes
 from regcv.linalg.rows import BATCH_SIZE, Rows, as_slice
-from regcv.runtime import checkpoint
+from regcv.runtime import cached_property, checkpoint
 from regcv.solvers.likelihood import Hessian, Likelihood, TrainingSets
 
 # A column is aliased if the effects and the earlier columns explain all but this share of it.

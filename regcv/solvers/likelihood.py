@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from regcv.linalg.moments import Moments, with_qr_fallback
 from regcv.linalg.passes import Passes
 from regcv.linalg.rows import BATCH_SIZE, Rows
 from regcv.linalg.span import Span, span_of
+from regcv.runtime import cached_property
 
 
 def weighted_squares(columns: Floats, weights: Floats) -> Floats:

@@ -13,7 +13,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -21,6 +20,7 @@ from regcv.arrays import Floats, Ints
 from regcv.linalg.matrix import Matrix
 from regcv.linalg.moments import Moments, with_qr_fallback
 from regcv.linalg.rows import Rows, as_slice
+from regcv.runtime import cached_property
 from regcv.solvers.absorbed import likelihood_of
 from regcv.solvers.gram_steps import gram_steps_path
 from regcv.solvers.likelihood import TrainingSets, weighted_squares

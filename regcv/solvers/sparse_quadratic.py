@@ -9,7 +9,7 @@ free, that is a sparse matrix less one of rank one.
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from regcv.errors import RegcvError
 from regcv.linalg.moments import MAGNIFICATION, ImpreciseError
 from regcv.linalg.span import NOISE, span_of
 from regcv.linalg.sparse_moments import SparseMoments
-from regcv.runtime import checkpoint
+from regcv.runtime import cached_property, checkpoint
 from regcv.solvers.block_descent import BlockDescent, SparseGram
 from regcv.solvers.quadratic import Minimizer, Quadratic
 

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ from regcv.families.gaussian import GAUSSIAN
 from regcv.linalg.columns import Columns
 from regcv.linalg.moments import MAGNIFICATION, Moments
 from regcv.linalg.rows import Rows
-from regcv.runtime import checkpoint
+from regcv.runtime import cached_property, checkpoint
 from regcv.solvers.criteria import Candidates
 from regcv.solvers.least_squares import LeastSquares
 from regcv.solvers.path import Fit, Form, apply_in_form

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -17,7 +17,7 @@ from regcv.data.periods import TimeFactor
 from regcv.linalg.moments import Moments, with_qr_fallback
 from regcv.linalg.rows import Rows
 from regcv.model.model import FactorEffects, Model
-from regcv.runtime import single_threaded_blas
+from regcv.runtime import cached_property, single_threaded_blas
 from regcv.solvers import LeastSquares
 from regcv.solvers.least_squares import refined
 from regcv.solvers.path import Fit, Path, apply_in_form

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -14,6 +13,7 @@ from regcv.data.source import frame_of, read_data
 from regcv.formula import Formula, check_forecast, reserved_columns
 from regcv.formula.keys import OUTER
 from regcv.model.method import Method
+from regcv.runtime import cached_property
 from regcv.splits import Scheme, Splits, as_scheme
 from regcv.splits.cells import Keyed
 from regcv.splits.folds import outer_folds

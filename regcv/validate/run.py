@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -14,6 +13,7 @@ from regcv.data.chunk import Chunk
 from regcv.data.data import Data
 from regcv.families.family import Family
 from regcv.linalg.effects import Factors
+from regcv.runtime import cached_property
 from regcv.solvers import unpenalized_path
 from regcv.solvers.path import Path
 from regcv.splits import Splits

@@ -10,7 +10,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -23,6 +22,7 @@ from regcv.linalg.columns import Columns
 from regcv.linalg.rows import Rows
 from regcv.model.method import Method
 from regcv.model.selectors import LEAST_ERROR, Criterion, ValidationRule
+from regcv.runtime import cached_property
 from regcv.solvers.criteria import ByCriterion, Comparable
 from regcv.solvers.path import Fit, Form, Path
 from regcv.splits import Round

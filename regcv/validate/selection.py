@@ -5,7 +5,6 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -23,6 +22,7 @@ from regcv.model.selectors import (
     Selector,
     ValidationRule,
 )
+from regcv.runtime import cached_property
 from regcv.solvers.path import Path
 from regcv.splits import Round
 from regcv.validate.final import FinalFit

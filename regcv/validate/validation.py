@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import chain, islice
 from typing import Any
 
@@ -13,6 +12,7 @@ from regcv.arrays import Codes
 from regcv.data.data import Data
 from regcv.errors import RegcvError
 from regcv.model.model import Model
+from regcv.runtime import cached_property
 from regcv.splits import Splits
 from regcv.validate.baselines import Baseline, baselines_for
 from regcv.validate.dependent_rows import dependence_notes

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -26,7 +26,7 @@ from regcv.inference.overfit.weighting import Weighting
 from regcv.linalg.moments import Moments, with_qr_fallback
 from regcv.linalg.rows import BATCH_SIZE, as_slice, runs_of, stable_order
 from regcv.linalg.span import span_of
-from regcv.runtime import checkpoint, single_threaded_blas
+from regcv.runtime import cached_property, checkpoint, single_threaded_blas
 from regcv.solvers.least_squares import on_all_columns
 from regcv.solvers.path import Fit, apply_in_form
 from regcv.splits import Round

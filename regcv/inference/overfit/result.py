@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -19,7 +18,7 @@ from regcv.inference.overfit.expected import expected_ratio, is_size, theoretica
 from regcv.inference.overfit.simulation import Draws, simulation
 from regcv.inference.overfit.weighting import Weighting, WeightKind, weighting_of
 from regcv.inference.spread import check_level
-from regcv.runtime import single_threaded_blas
+from regcv.runtime import cached_property, single_threaded_blas
 from regcv.validate.run import Run
 from regcv.validate.scores import Status
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -20,6 +20,7 @@ from regcv.report.sections.section import Section
 from regcv.report.subject import Subject
 from regcv.report.view import Plots, Unavailable, drawn
 from regcv.results.penalized import Chosen
+from regcv.runtime import cached_property
 from regcv.validate.selection import Choice
 
 

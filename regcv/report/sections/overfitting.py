@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -15,6 +14,7 @@ from regcv.report.document import Element, Facts, Figure, Heading
 from regcv.report.sections.section import Section
 from regcv.report.view import Plots, Unavailable, attempt, drawn
 from regcv.results import RegressionResult
+from regcv.runtime import cached_property
 
 
 class Overfitting(Section):

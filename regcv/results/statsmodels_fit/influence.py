@@ -1,12 +1,12 @@
 """statsmodels' influence measures, computed on the orthonormal columns."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from statsmodels.stats import outliers_influence
 
 from regcv.arrays import Floats
+from regcv.runtime import cached_property
 
 
 class OLSInfluence(outliers_influence.OLSInfluence):  # type: ignore[misc]

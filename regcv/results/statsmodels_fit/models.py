@@ -5,7 +5,7 @@ same fit on orthonormal columns, which does the arithmetic (see `basis`).
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from regcv.results.statsmodels_fit.inference import plain_only
 from regcv.results.statsmodels_fit.prediction import RegularizedResults
 from regcv.results.statsmodels_fit.results import GLMResults, OLSResults, RegressionResults
 from regcv.results.statsmodels_fit.robust import Absorbed, with_covariance
+from regcv.runtime import cached_property
 
 
 @dataclass(frozen=True, eq=False)

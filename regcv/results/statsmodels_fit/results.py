@@ -1,6 +1,5 @@
 """statsmodels' results for least squares and GLMs, kept accurate on ill-conditioned designs."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from regcv.errors import RegcvError
 from regcv.results.statsmodels_fit.inference import Inferring, plain_only, same_in_any_basis
 from regcv.results.statsmodels_fit.influence import GLMInfluence, OLSInfluence
 from regcv.results.statsmodels_fit.prediction import rows_to_predict
+from regcv.runtime import cached_property
 
 
 def _robust_covariance(kind: str) -> Any:

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Protocol, TypeVar
 
 import numpy as np
 
 from regcv.arrays import Mask
 from regcv.data.data import Data
-from regcv.runtime import parallel
+from regcv.runtime import cached_property, parallel
 from regcv.solvers.path import Path
 from regcv.splits import Round
 from regcv.validate.scores import Scores, scored_by_row
