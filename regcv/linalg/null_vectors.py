@@ -37,7 +37,9 @@ class SparseNull:
         self.pivots, first = np.unique(pivots[order], return_index=True)
         self.chosen = order[first]
         self.vectors = sparse.csc_array(vectors[:, self.chosen] * (1 / values[self.chosen]))
-        self._triangle = sparse.csr_array(self.vectors[self.pivots])
+        # Unlike csr_array, csr_matrix narrows the indices to 32 bits, as scipy 1.15's solver needs.
+        rows = sparse.csr_array(self.vectors[self.pivots])
+        self._triangle = sparse.csr_matrix((rows.data, rows.indices, rows.indptr), rows.shape)
 
     def removed_from(self, coefs: Floats) -> Floats:
         """Return (t, d) coefficients with the same fitted values as `coefs`, but 0 at `pivots`."""

@@ -119,6 +119,7 @@ class BinaryResult(Result):
             whole if np.allclose(whole, self._counts, rtol=1e-12) else self._counts,
             pd.Index(self._classes, name="observed"),
             pd.Index(self._classes, name="predicted"),
+            copy=True,
         )
 
     @property

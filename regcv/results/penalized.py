@@ -67,7 +67,8 @@ class Chosen(Result, Generic[Plain]):
     @property
     def coef_path(self) -> pd.DataFrame:
         """The coefficients of each candidate on all rows, in the data's units."""
-        return pd.DataFrame(self._choice.search.whole_path.params, self._values, self._names)
+        params = self._choice.search.whole_path.params
+        return pd.DataFrame(params, self._values, self._names, copy=True)
 
     @property
     def selected(self) -> list[str]:

@@ -128,7 +128,7 @@ class Result(Immutable, Displayed):
         """
         run = self._validation.run
         errors = {baseline.name: baseline.loss(run) for baseline in self._validation.baselines}
-        return pd.Series(errors, name=run.family.loss_name)
+        return pd.Series(errors, name=run.family.loss_name, copy=True)
 
     @property
     def splits(self) -> pd.DataFrame:
@@ -177,7 +177,7 @@ class Result(Immutable, Displayed):
     @property
     def params(self) -> pd.Series[float]:
         """Coefficients of the fit to all rows, in the data's units."""
-        return pd.Series(self._validation.final.params[0], self._names)
+        return pd.Series(self._validation.final.params[0], self._names, copy=True)
 
     @property
     def effects(self) -> dict[str, pd.Series[float]]:
@@ -190,6 +190,7 @@ class Result(Immutable, Displayed):
                 factor.values,
                 pd.Index(factor.factor.labels, name=name, tupleize_cols=False),
                 name="effect",
+                copy=True,
             )
             for factor in self._validation.model.effects
         }

@@ -132,7 +132,8 @@ def statsmodels_fit(design, text):
     info, rows = design_info(design.recipe), design.rows_used()
     exog = pd.DataFrame(design.matrix, design.index, design.recipe.names)
     endog = pd.Series(design.response, design.index, name=design.recipe.response)
-    model = sm.OLS(endog, exog, formula=text, model_spec=info)
+    model = sm.OLS(endog, exog, formula=text)
+    model.data.model_spec = model.data.design_info = info  # the second is for statsmodels 0.14
     model.formula, model.data.frame = text, rows
     return model.fit()
 

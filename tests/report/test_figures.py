@@ -16,7 +16,8 @@ from regcv.report.figures.style import short_names
 from regcv.report.formats.images import SIZE, image
 from regcv.report.formats.writing import write
 
-pytestmark = pytest.mark.filterwarnings("error")
+# matplotlib 3.9 calls pyparsing by its old names.
+pytestmark = pytest.mark.filterwarnings("error", r"ignore:'\w+' .*deprecated.* use '")
 
 NAMES = ["<b>", "R&D_5%", "$x$", "_città", r"a\$b$", "收入"]
 RATIOS = ["ratio", "ratio_low", "ratio_high"]

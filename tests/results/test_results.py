@@ -188,6 +188,7 @@ def test_auc_compares_rows_within_a_split(data):
         assert np.isnan(cv_logit("yes ~ x1", data, "loo").auc)
 
 
+@pytest.mark.skipif(not hasattr(statsmodels.formula, "options"), reason="0.14 has only patsy")
 def test_the_formula_engine_of_statsmodels_does_not_matter(data, monkeypatch):
     monkeypatch.setattr(statsmodels.formula.options, "formula_engine", "formulaic")
     for result in (cv_ols("y ~ poly(x1, 2) + g", data), cv_logit("yes ~ x1 + g", data)):

@@ -155,7 +155,7 @@ def test_a_logit_is_chosen_by_its_deviance(panel):
         expected.append(deviance + np.log(240) * (1 + np.count_nonzero(model.coef_)))
     formula = FORMULA.replace("y ~", "yes ~")
     result = cv_logit(formula, panel, "fold", penalty="lasso", alphas=alphas, rule="bic")
-    np.testing.assert_allclose(result.path["bic"][1:], expected[1:], rtol=1e-7)
+    np.testing.assert_allclose(result.path["bic"].iloc[1:], expected[1:], rtol=1e-7)
     assert result.alpha == alphas[np.argmin(expected)]
 
 

@@ -49,7 +49,7 @@ def intervals(
 
 def ratios(ax: Axes, table: pd.DataFrame, xlabel: str, by: str) -> None:
     """The columns ``ratio``, ``ratio_low`` and ``ratio_high`` of a table, against a line at 1."""
-    points = table[["ratio", "ratio_low", "ratio_high"]].clip(1e-30, 1e30).to_numpy(float)
+    points = table[["ratio", "ratio_low", "ratio_high"]].to_numpy(float).clip(1e-30, 1e30)
     wide = (points[:MOST_NAMES] > 5).any()  # one very bad model must not hide the close calls
     intervals(ax, list(table.index), points, 1, xlabel + " (log scale)" * bool(wide), by)
     if wide:
