@@ -1,7 +1,5 @@
 """Nesting over TimeSeriesSplit, weighted `score()`, and Dask partitions that change."""
 
-import itertools
-
 import dask
 import dask.dataframe as dd
 import numpy as np
@@ -80,7 +78,7 @@ CHANGES = {
 @pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
 def test_a_dask_partition_that_changes_between_passes_is_refused(data, change):
     data = data[["y", "x1", "g", "fold"]]
-    reads = itertools.count()
+    reads = iter(range(1000))
 
     def read(number):
         part = data.iloc[45 * number : 45 * (number + 1)]

@@ -148,7 +148,8 @@ def test_leverage_counts_weights_and_absorbed_levels(data):
     rows = cv_ols("y ~ x1", data, absorb=["firm", "g"], weights="w").overfit_test().worst_rows
     x = np.column_stack([data.x1, pd.get_dummies(data.firm), pd.get_dummies(data.g)])
     x = x * np.sqrt(data[["w"]].to_numpy())
-    leverage = pd.Series(np.diag(x @ np.linalg.pinv(x)), data.index)
+    inverse = np.linalg.pinv(x, rcond=1e-10)  # the two sets of dummies are collinear
+    leverage = pd.Series(np.diag(x @ inverse), data.index)
     assert rows.leverage.to_numpy() == pytest.approx(leverage[rows.index].to_numpy())
 
 
