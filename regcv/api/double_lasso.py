@@ -58,7 +58,7 @@ def double_lasso(
         post-lasso fits.
     rule : str or Plugin
         How each lasso's penalty is chosen.
-    cv : int, str or scheme
+    cv : int, str or splitting scheme
         The splits for cross-fitting, and for the rules "min" and "1se".
     unpenalized : list of str
         Controls that are always in.

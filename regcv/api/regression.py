@@ -34,7 +34,7 @@ def cv_ols(
     data : DataFrame
         pandas, Polars or Dask; or an Arrow table, or a dict of columns. It is never changed.
         Rows with a missing value in a variable that is used are dropped and counted.
-    cv : int, "loo", scheme, fold labels, splitter or list of (train, test)
+    cv : int, "loo", splitting scheme, fold labels, splitter or list of (train, test)
         A number of shuffled folds; leave-one-out; ``KFold``, ``Holdout``, ``LeavePOut`` or
         ``Rolling``; a column name or one label a row; a scikit-learn splitter; or row positions.
         Labels and positions refer to `data` as passed.
