@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import chain, pairwise
+from itertools import chain
 
 import numpy as np
 
@@ -23,42 +23,31 @@ def nested_scores(
     """The scores of the outer splits, and what each of them chose."""
     splits, progress = list(chain(*outer.rounds)), "Outer splits" if data.progress else None
 
+    def scored(number: int, selection: Selection) -> tuple[Scores, dict[str, float]]:
+        return cross_validate(data, [splits[number]], selection.path), selection.choice()
+
     def select_in(number: int) -> Selection:
         return select(data, usable_rounds(data, inner.of_split(number, splits[number])), method)
 
-    def scored(number: int) -> tuple[Scores, dict[str, float]]:
-        selection = select_in(number)
-        return cross_validate(data, [splits[number]], selection.path), selection.choice()
-
-    if inner.forecasts is not None:
-        return _forecast_scores(data, outer.rounds[0], inner.forecasts, select_in(0))
-    # The first goes alone, and leaves the moments that the others share.
-    found = [scored(0), *parallel(scored, range(1, len(splits)), progress=progress)]
+    if inner.forecasts is None:
+        # The first goes alone, and leaves the moments that the others share.
+        first = scored(0, select_in(0))
+        others = range(1, len(splits))
+        found = [first, *parallel(lambda s: scored(s, select_in(s)), others, progress=progress)]
+    else:
+        # A forecast's error is the same for every later origin, so each is computed once. The
+        # candidates come from the first training set, which is in the past of all the origins.
+        everything = select_in(0).on_splits(inner.forecasts)
+        window = outer.rounds[0].window
+        assert window is not None
+        checked = np.searchsorted(inner.forecasts.held[:, 0], window[:, 1])
+        found = parallel(
+            lambda s: scored(s, everything.on_first(int(checked[s]))),
+            range(len(splits)),
+            light=True,
+            progress=progress,
+        )
     return Scores.joined([scores for scores, _ in found]), [choice for _, choice in found]
-
-
-def _forecast_scores(
-    data: Data, origins: Round, forecasts: Round, first: Selection
-) -> tuple[Scores, list[dict[str, float]]]:
-    """The same for rolling `origins`, each of which chooses by the `forecasts` before it.
-
-    A forecast's error is the same for every later origin, so each is computed once. The candidates
-    are those of the `first` origin, whose training set is in the past of all the others.
-    """
-    everything = first.on_splits(forecasts)
-    assert origins.window is not None
-    known = np.searchsorted(forecasts.held[:, 0], origins.window[:, 1]).tolist()
-    choices = [everything.on_first(count).choice() for count in known]
-    # Neighbouring origins mostly make the same choice, and are then fitted together.
-    starts = [s for s in range(len(known)) if not s or choices[s] != choices[s - 1]]
-
-    def scored(run: tuple[int, int]) -> Scores:
-        path = everything.on_first(known[run[0]]).path
-        return cross_validate(data, [origins[slice(*run)]], path)
-
-    progress = "Outer splits" if data.progress else None
-    runs = pairwise([*starts, len(known)])
-    return Scores.joined(parallel(scored, runs, light=True, progress=progress)), choices
 
 
 def usable_rounds(data: Data, inner: Sequence[Round]) -> list[Round]:
