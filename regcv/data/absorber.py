@@ -199,10 +199,7 @@ class WithinAbsorber(Absorber):
             whole = sorted(self._held_out_whole(index[split]), key=lambda key: -len(key.labels))
             found = [np.unique(key.values[index[split]], return_inverse=True) for key in whole]
             factors = Factors([codes for _, codes in found], [len(levels) for levels, _ in found])
-            every = np.arange(size)
-            equations = factors.equations(every, weights[split])
-            effects = equations.solve(factors.sums(every, errors[:, split]))
-            scored[split] += factors.at_rows(every, effects)
+            scored[split] += factors.fitted(errors[:, split], weights[split])
         return scored
 
     def all_unseen_note(self, name: str) -> Iterator[str]:

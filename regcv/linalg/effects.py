@@ -84,6 +84,14 @@ class Factors:
                 total[levels] = np.bincount(here, column, size)
         return sums.T
 
+    def fitted(self, weighted: Floats, weights: Floats) -> Floats:
+        """Return the (n, d) fitted values of a weighted regression on the factors, over all rows.
+
+        `weighted` holds the (d, n) columns to be explained, already multiplied by `weights`.
+        """
+        every = np.arange(len(weights))
+        return self.at_rows(every, self.equations(every, weights).solve(self.sums(every, weighted)))
+
     def at_rows(self, index: Ints | slice, effects: Floats) -> Floats:
         """Return the (rows, k) fitted values of rows `index` under the (levels, k) `effects`."""
         first, *others = (

@@ -159,9 +159,7 @@ def _absorbed_levels(factors: list[Codes], new: Any, positions: Ints) -> Factors
 
 def _within(predictor: Floats, y: Floats, weights: Floats, levels: Factors) -> Floats:
     """The predictions, with the effects that their errors have on the absorbed levels."""
-    rows = np.arange(len(y))
-    sums = levels.sums(rows, (weights * (y - predictor))[None])
-    return predictor + levels.at_rows(rows, levels.equations(rows, weights).solve(sums))[:, 0]
+    return predictor + levels.fitted((weights * (y - predictor))[None], weights)[:, 0]
 
 
 def _classification(
